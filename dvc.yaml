@@ -56,8 +56,9 @@ stages:
     deps: [
       "work/${dataset}/prepared/dataset.json",
       stages/__init__.py, stages/text.py, mgca/config, mgca/data/dataset.py, mgca/data/names.py,
-      mgca/devices.py, mgca/errors.py, mgca/features/clip.py, mgca/features/clock.py, mgca/features/rivals.py,
-      mgca/features/text.py, mgca/features/vocabulary.py, mgca/storage.py, mgca/workspace.py]
+      mgca/devices.py, mgca/errors.py, mgca/features/clip.py, mgca/features/clock.py, mgca/features/glossary.py,
+      mgca/features/rivals.py, mgca/features/text.py, mgca/features/vocabulary.py, mgca/storage.py,
+      mgca/workspace.py]
     params: [templates, defaults.features, "datasets.${dataset}.features"]
     outs:
       - work/${dataset}/text.safetensors
@@ -127,7 +128,7 @@ stages:
       mgca/jobs/local.py, mgca/progress.py, mgca/report/metrics.py, mgca/scoring/average_precision.py,
       mgca/scoring/evaluation.py, mgca/scoring/exam.py, mgca/scoring/results.py, mgca/scoring/summary.py,
       mgca/segments.py, mgca/storage.py, mgca/workspace.py]
-    params: [results, lambda_base, lambda_retain, n_coarse,
+    params: [results, best, lambda_base, lambda_retain, n_coarse,
       defaults.decoding, defaults.scoring, "datasets.${dataset}.decoding", "datasets.${dataset}.scoring"]
     outs:
       - work/${dataset}/detections
@@ -161,7 +162,7 @@ stages:
         mgca/jobs/local.py, mgca/progress.py, mgca/report/metrics.py, mgca/scoring/average_precision.py,
         mgca/scoring/evaluation.py, mgca/scoring/exam.py, mgca/scoring/results.py, mgca/scoring/summary.py,
         mgca/segments.py, mgca/storage.py, mgca/workspace.py]
-      params: ["tables.${key}", lambda_base, lambda_retain, n_coarse,
+      params: ["tables.${key}", best, lambda_base, lambda_retain, n_coarse,
         defaults.decoding, defaults.scoring, "datasets.${dataset}.decoding", "datasets.${dataset}.scoring"]
       outs:
         - metrics/${dataset}/details/${key}.json: {cache: false}
@@ -218,7 +219,7 @@ stages:
       mgca/features/store.py, mgca/features/streams.py, mgca/features/text.py, mgca/features/video.py,
       mgca/jobs/job.py, mgca/jobs/local.py, mgca/progress.py, mgca/report/style.py, mgca/report/timelines.py,
       mgca/scoring/exam.py, mgca/segments.py, mgca/storage.py, mgca/workspace.py]
-    params: [timelines, lambda_base, lambda_retain, n_coarse, defaults.decoding, "datasets.${dataset}.decoding"]
+    params: [timelines, best, lambda_base, lambda_retain, n_coarse, defaults.decoding, "datasets.${dataset}.decoding"]
     plots:
       - plots/${dataset}/timelines.png: {cache: false}
 
@@ -245,7 +246,7 @@ stages:
       mgca/features/store.py, mgca/features/streams.py, mgca/features/text.py, mgca/jobs/cluster.py,
       mgca/jobs/job.py, mgca/jobs/local.py, mgca/jobs/pools.py, mgca/jobs/ray_setup.py, mgca/jobs/reuse.py,
       mgca/model, mgca/progress.py, mgca/storage.py, mgca/training, mgca/workspace.py]
-    params: [models.main.ov, seed, n_neg, defaults.network, defaults.schedule, defaults.supervision,
+    params: [best.model, models, seed, n_neg, defaults.network, defaults.schedule, defaults.supervision,
       "datasets.${dataset}.network", "datasets.${dataset}.schedule", "datasets.${dataset}.supervision"]
     outs:
       - work/${dataset}/whole
@@ -256,7 +257,7 @@ stages:
       "work/${dataset}/whole", "work/${dataset}/prepared/dataset.json",
       stages/__init__.py, stages/export.py, mgca/config, mgca/data/dataset.py, mgca/detect/bundle.py,
       mgca/errors.py, mgca/features/clock.py, mgca/storage.py, mgca/workspace.py]
-    params: [templates, lambda_base, lambda_retain, n_coarse,
+    params: [best, templates, lambda_base, lambda_retain, n_coarse,
       defaults.features, defaults.decoding, "datasets.${dataset}.features", "datasets.${dataset}.decoding"]
     outs:
       - work/${dataset}/model.safetensors
@@ -274,7 +275,7 @@ stages:
       mgca/report/provenance.py, mgca/report/style.py, mgca/scoring/results.py, mgca/storage.py,
       mgca/workspace.py]
     params: [splits, ratios, lambda_base, lambda_retain, n_coarse, n_neg, seed, split_seed, data_root,
-      templates, defaults, "datasets.${dataset}", models, results, tables, sweep, timelines]
+      templates, defaults, "datasets.${dataset}", models, best, results, tables, sweep, timelines]
     outs:
       - plots/${dataset}/report.html: {cache: false}
       - plots/${dataset}/tables: {cache: false}

@@ -34,6 +34,7 @@ defaults:
     annotations: null         # null finds annotations.csv or annotations.json
     videos: videos
     test_share: 0.3           # of the videos, when the annotations give no subsets
+    validation_share: 0       # above 0, this share of the training videos is scored in place of the test videos
     skip_videos: []
     skip_labels: []
     drop_bad_instances: false # leave out, and do not stop at, instances that are empty or outside their video
@@ -74,14 +75,22 @@ defaults:
     label_smoothing: 0
     diou_weight: 1
     aps_target: tiou          # tiou, classification or mean
+    look_swap: 0              # the share of crops that take on another video's look; see docs/improvements.md
   decoding:
-    text: fused               # fused or single template
+    text: fused               # single template; fused templates; described: those and a description
     fine: true                # false gives every proposal all the coarse classes
-    decoder: paper            # paper; authors (their code's); open (as in mgca detect); clip (no training)
+    decoder: paper            # paper; authors (their code's); open (against rivals); clip (no training)
     nms_sigma: 0.5
     voting_tiou: 0.7
     min_score: 0.001
     max_detections: 2000      # for each video
+    # Our improvements, all off. docs/improvements.md says what each does.
+    base_competes: false
+    soft_routing: false
+    proposal_scores: false
+    projection: true
+    clip_for_base: false
+    logit_scale: 100
   scoring:
     tiou: [0.3, 0.4, 0.5, 0.6, 0.7]
 
@@ -157,9 +166,22 @@ models:
     zs_2_negatives: {classifier: false, predictor: false, n_neg: 2}
     zs_3_negatives: {classifier: false, predictor: false, n_neg: 3}
     zs_4_negatives: {classifier: false, predictor: false, n_neg: 4}
+  improvement:
+    look_swap: {look_swap: 0.25}
+
+# Our best combination, written like a row. `export` trains it on every class, and `mgca detect` decodes by it.
+best:
+  model: look_swap
+  text: described
+  base_competes: true
+  soft_routing: true
+  proposal_scores: true
+  clip_for_base: true
+  logit_scale: 50
 
 # A row overrides keys of `decoding`, or lambda_base, lambda_retain or n_coarse. It may also give a `name`,
 # a `task` (ov or zs; default: the table's) and a `model` (default: the one named like the task).
+# With `best: true` it starts from the keys above.
 # A table's rows may use the models of `main` and of its `group`.
 results:
   open_vocabulary:
@@ -237,6 +259,25 @@ tables:
       - {name: 2, model: zs_2_negatives}
       - {name: 3, model: zs_3_negatives}
       - {name: 4, model: zs_4_negatives}
+  improvements:
+    title: Our improvements, each alone and all together
+    group: improvement
+    task: ov
+    rows:
+      - {name: MGCA-Net}
+      - {name: base competes, base_competes: true}
+      - {name: soft routing, soft_routing: true}
+      - {name: proposal scores, proposal_scores: true}
+      - {name: no projection, projection: false}
+      - {name: CLIP for base, clip_for_base: true}
+      - {name: softer softmax, logit_scale: 50}
+      - {name: descriptions, text: described}
+      - {name: look swap, model: look_swap}
+      - {name: best, best: true}
+      - {name: best by names, best: true, text: fused}
+      - {name: zs MGCA-Net, task: zs}
+      - {name: zs best, task: zs, best: true}
+      - {name: zs best by names, task: zs, best: true, text: fused}
 
 # Each threshold takes these values in turn, while the other keeps its own.
 sweep:

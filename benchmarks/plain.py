@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import softmax
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, dropout1d, gelu, max_pool1d, pad
 
 from mgca.config.settings import Decoding, Schedule
-from mgca.decoding.coarse_to_fine import Projector, coarse_classes, video_scores
+from mgca.decoding.coarse_to_fine import Projector, video_scores
 from mgca.decoding.nms import suppress
 from mgca.features.streams import Stream
 from mgca.model.attention import Attention
@@ -151,7 +152,8 @@ def detect(
     outputs = forward(detector, [torch.from_numpy(video.values)])
     real = outputs.positions.video >= 0
     starts, ends = (video.clock.seconds(bound[real].cpu().numpy()) for bound in outputs.segments())
-    [coarse], [probability] = coarse_classes(video_scores(image.values, texts)[None], settings.n_coarse)
+    chances = softmax(settings.logit_scale * video_scores(image.values, texts).astype(np.float64))
+    coarse = np.argsort(-chances)[: settings.n_coarse]
     times, rows = image.clock.seconds(np.arange(len(image.values))), []
     for start, end, score in zip(starts, ends, outputs.actionness[real].sigmoid().tolist(), strict=True):
         frames = image.values[np.searchsorted(times, start - 1e-7) : np.searchsorted(times, end + 1e-7)]
@@ -159,7 +161,7 @@ def detect(
             frames.mean(axis=0) if len(frames) else image.values[np.abs(times - (start + end) / 2).argmin()]
         )
         choice = int((texts[coarse] @ projector(pooled)).argmax())
-        rows.append((0, coarse[choice], start, end, score * probability[choice]))
+        rows.append((0, coarse[choice], start, end, score * chances[coarse[choice]]))
     return suppress(Segments.from_rows(rows), settings)
 
 

@@ -1,6 +1,7 @@
 """Choose `mgca detect`'s default score cuts on training videos, and measure them on test videos.
 
-Run `python -m benchmarks.score_cut` after `dvc repro evaluate`. Every name is asked alone, of every video.
+Run `python -m benchmarks.score_cut` after `dvc repro table@improvements`.
+Every name is asked alone, of every video.
 """
 
 import sys
@@ -53,7 +54,7 @@ class Questioner:
 
     def _tally(self, evidence: Evidence, name: str, decoder: str) -> Tally:
         label = evidence.texts.indices([name])
-        found = decode(evidence, label, self._params.decoding.model_copy(update={"decoder": decoder}))
+        found = decode(evidence, label, self._params.best.decoding.model_copy(update={"decoder": decoder}))
         found = found[found.score >= _CUTS[0]]
         found = ranked(
             Segments.join([without_repeats(found[found.video == i]) for i in range(len(self._videos))])
@@ -74,14 +75,16 @@ class Questioner:
         return [self._tally(self._evidence, name, "clip") for name in self._evidence.texts.classes]
 
     def model(self, split: Split, names: Sequence[str]) -> list[Tally]:
+        best = self._params.best
         detector = load_detector(
-            self._work.detector("main", "ov", split.name), self._store.signatures["video"], "cpu"
+            self._work.detector(best.group, best.model, split.name), self._store.signatures["video"], "cpu"
         )
         parts = [
             propose(detector, self._store.video(v, detector.network), i) for i, v in enumerate(self._videos)
         ]
         base = self._evidence.texts.indices(split.base)
-        evidence = replace(self._evidence, proposals=Proposals.join(parts), base=base)
+        projector = Projector.load(self._work.projection(best.group, best.model, split.name))
+        evidence = replace(self._evidence, proposals=Proposals.join(parts), projector=projector, base=base)
         return [self._tally(evidence, name, "open") for name in names]
 
 

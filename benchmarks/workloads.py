@@ -93,7 +93,7 @@ def detection(
     rng, detector = np.random.default_rng(0), detector_on(device, bf16).frozen()
     films = [Film.random(steps, rng) for steps in lengths]
     vectors = unit(rng.random((_NOVEL, _CLIP_WIDTH), "f4"))
-    texts = ClassTexts(tuple("abcde"), "random", vectors, vectors, vectors[:0])
+    texts = ClassTexts(tuple("abcde"), "random", vectors, vectors, vectors, vectors[:0])
     projector = Projector(weights_of(Projection(_CLIP_WIDTH)))
 
     def baseline() -> list[Segments]:

@@ -17,7 +17,7 @@ from pydantic_core import to_jsonable_python
 
 from mgca.errors import InputError
 
-FORMAT_VERSION = 1
+_VERSIONS = {"text": 2, "model": 2}  # every other kind is at version 1
 Arrays = Mapping[str, np.ndarray]
 
 
@@ -56,7 +56,9 @@ def write_records(path: Path, records: Iterable[Mapping[str, object]]) -> None:
 
 def save_arrays(path: Path, kind: str, arrays: Arrays, **about: object) -> None:
     # One metadata entry, because safetensors writes several in an order that changes from run to run.
-    header = json.dumps({"kind": kind, "version": FORMAT_VERSION, **about}, default=to_jsonable_python)
+    header = json.dumps(
+        {"kind": kind, "version": _VERSIONS.get(kind, 1), **about}, default=to_jsonable_python
+    )
     contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     with atomically(path) as partial:
         partial.write_bytes(safetensors.numpy.save(contiguous, metadata={"mgca": header}))
@@ -69,8 +71,10 @@ def _opened(path: Path, kind: str | None) -> Iterator[tuple[Any, dict[str, Any]]
             about = json.loads((file.metadata() or {}).get("mgca", "{}"))
             if "kind" not in about or kind not in (None, about["kind"]):
                 raise InputError(f"{path} is not an mgca {kind or 'model'} file. Check the path.")
-            if about["version"] != FORMAT_VERSION:
-                raise InputError(f"{path} has format version {about['version']}. Upgrade mgca to read it.")
+            if about.get("version") not in range(1, _VERSIONS.get(about["kind"], 1) + 1):
+                raise InputError(
+                    f"{path} has format version {about.get('version')}. Upgrade mgca to read it."
+                )
             yield file, about
     except safetensors.SafetensorError as error:
         raise InputError(

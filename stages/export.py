@@ -7,7 +7,9 @@ from stages import run
 
 
 def export(params: Params, work: Workspace) -> None:
-    Bundle.assemble(params, work, work.whole_detector, work.whole_projection).save(work.model)
+    Bundle.assemble(params, work, work.whole_detector, work.whole_projection, params.best.decoding).save(
+        work.model
+    )
     print(f"Wrote {work.model}")
 
 

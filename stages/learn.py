@@ -1,4 +1,4 @@
-"""Train the open-vocabulary model once more, on every class of the training videos."""
+"""Train the model of `best` once more, on every class of the training videos."""
 
 from pathlib import Path
 
@@ -23,7 +23,7 @@ def learn(params: Params, work: Workspace) -> None:
     )
     store.require_same_space(texts)
     [split] = make_splits(dataset, work.prepared, ratio=100, numbers=[0], seed=0)
-    model, lesson = params.models["main"]["ov"], Lesson.of(dataset, split, store)
+    model, lesson = params.models[params.best.group][params.best.model], Lesson.of(dataset, split, store)
     outputs: dict[Path, Recipe] = {
         work.whole_detector: DetectorTraining(model, lesson),
         work.whole_projection: ProjectionTraining(model, lesson, texts.fused[texts.indices(split.base)]),

@@ -11,7 +11,7 @@ from stages import run
 def text(params: Params, work: Workspace) -> None:
     dataset, clip = Dataset.load(work.dataset), params.features.clip
     templates, device = params.declared.templates, params.declared.device
-    publish(extract_texts(dataset, templates.single, templates.fused, clip, work.store, device), work.text)
+    publish(extract_texts(dataset, templates, clip, work.store, device), work.text)
 
 
 if __name__ == "__main__":

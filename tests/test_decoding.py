@@ -6,11 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from mgca.decoding.coarse_to_fine import Projector, coarse_classes, video_scores
+from mgca.decoding.coarse_to_fine import Projector, video_scores
 from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
 from mgca.decoding.nms import suppress
 from mgca.decoding.proposals import Proposals
+from mgca.decoding.rivalry import Contest
 from mgca.decoding.routing import Route, route
 from mgca.features.clock import Clock
 from mgca.features.streams import Stream
@@ -33,7 +34,12 @@ def evidence(found, single=None):
     """A video of 16 seconds: 4 each of base class 0, novel classes 1 and 2, and nothing."""
     frames = np.repeat(np.diag([0.9, 0.3, 0.29, 0]), 4, axis=0).astype("f4")
     texts = ClassTexts(
-        tuple("abcd"), "synthetic", np.eye(4) if single is None else single, np.eye(4), np.zeros((0, 4))
+        tuple("abcd"),
+        "synthetic",
+        np.eye(4) if single is None else single,
+        np.eye(4),
+        np.eye(4),
+        np.zeros((0, 4)),
     )
     shapes = {"down.weight": (2, 4), "down.bias": 2, "up.weight": (4, 2), "up.bias": 4}
     identity = Projector({name: np.zeros(shape) for name, shape in shapes.items()})
@@ -60,16 +66,8 @@ def test_a_video_score_is_the_mean_of_the_top_eighth_of_frames():
 
 
 def test_coarse_probabilities_are_over_all_scored_classes():
-    columns, probability = coarse_classes(np.log([[1.0, 5, 2]]) / 100, 2)
-    assert columns.tolist() == [[1, 2]]
-    assert_allclose(probability, [[5 / 8, 2 / 8]])
-
-
-def test_template_fusion_counts_each_template_equally():
-    texts = ClassTexts.from_sentences(["a"], "synthetic", np.array([[3.0, 4], [10, 0], [0, 1], [0, -2]]), 3)
-    assert_allclose(texts.rivals, [[0, -1]])
-    assert_allclose(texts.single, [[0.6, 0.8]])
-    assert_allclose(texts.fused, [[0.5**0.5, 0.5**0.5]])
+    contest = Contest(np.eye(4), np.array([2, 1]), np.array([0]), 100, spare_synonyms=False)
+    assert_allclose(contest.chances(np.log([[1.0, 5, 2, 9]]) / 100), [[2 / 8, 5 / 8]])
 
 
 def test_open_vocabulary_by_hand():

@@ -5,6 +5,7 @@ import pytest
 import torch
 from builders import SYNTHETIC, frame_number, video, write_video
 
+from mgca.config.declarations import Templates
 from mgca.config.sources import ClipEncoder, XClipEncoder
 from mgca.errors import InputError
 from mgca.features import encoding
@@ -13,7 +14,7 @@ from mgca.features.encoding import Order, encode_videos
 from mgca.features.extract import extract_features
 from mgca.features.store import FeatureStore, save_features, write_index
 from mgca.features.text import ClassTexts
-from mgca.features.vocabulary import sentences
+from mgca.features.vocabulary import Wording
 from mgca.jobs import pools
 from mgca.jobs.job import Worker
 from mgca.storage import file_digest
@@ -135,7 +136,7 @@ def test_features_that_record_another_encoder_or_clock_are_refused(extraction):
     film = extraction.film("a", 20)
     store = extraction.run([film])
     with pytest.raises(InputError, match="from frames/none with width 1, but the text features from other"):
-        store.require_same_space(ClassTexts(("a",), "other", *np.ones((3, 1, 1))))
+        store.require_same_space(ClassTexts(("a",), "other", *np.ones((4, 1, 1))))
     save_features(extraction.files["a"]["image"], np.ones((4, 1)), Clock(0.5, 1), SYNTHETIC)
     for read in (lambda: store.image(film), lambda: extraction.run([film])):
         with pytest.raises(InputError, match=r"records synthetic \(1 fps.*but frames/none \(2 fps"):
@@ -143,5 +144,8 @@ def test_features_that_record_another_encoder_or_clock_are_refused(extraction):
 
 
 def test_a_class_is_read_out_as_its_description_or_its_name_in_words():
-    expected = ["Of clean and jerk.", "clean and jerk", "Of a dog {barking}.", "a dog {barking}"]
-    assert sentences({"CleanAndJerk": "", "x1": "a dog {barking}."}, ["Of {}.", "{}"]) == expected
+    expected = [["Of clean and jerk.", "clean and jerk"], ["Of a dog {barking}.", "a dog {barking}"]]
+    wording = Wording.of(
+        {"CleanAndJerk": "", "x1": "a dog {barking}."}, Templates(single="{}", fused=("Of {}.", "{}"))
+    )
+    assert wording.sentences["fused"] == expected

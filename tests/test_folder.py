@@ -107,6 +107,16 @@ def test_without_subsets_the_videos_are_divided(root):
     assert {content(dataset)[name][0] for name in ("one", "café")} == {"train", "test"}
 
 
+def test_a_validation_run_sees_no_test_video(root):
+    text = CSV.replace("take 2.1,train,High Jump", "take 2.1,train,Leap").replace(
+        "one,train,High Jump,1,2.5\n", ""
+    )
+    dataset, findings = read(root, text, validation_share=0.5)
+    assert not findings.errors
+    assert {video.name for video in dataset.videos} == {"one", "take 2.1"}
+    assert {video.subset for video in dataset.videos} == {"train", "test"}
+
+
 def test_subsets_under_another_heading_are_not_replaced_by_drawn_ones(root):
     [error] = read(root, CSV.replace("subset", "Split"))[1].errors
     assert "the column 'split' holds subsets" in error

@@ -15,7 +15,9 @@ from mgca.model.targets import Instances, assign, presence_targets
 def instances(*rows):
     """From (video, label, start, end)."""
     video, label, start, end = torch.tensor(rows, dtype=torch.float32).T
-    return Instances(video.long(), label.long(), start, end)
+    return Instances(
+        video.long(), label.long(), start, end, torch.zeros(int(video.max()) + 2, dtype=torch.bool)
+    )
 
 
 def positives(*rows, lengths=(200,)):

@@ -1,7 +1,7 @@
 """Decoding when a video may show none of the names: with a model, and with CLIP alone."""
 
 import numpy as np
-from builders import decoding, rows_of, segments
+from builders import params, rows_of, segments
 from numpy.testing import assert_allclose
 from test_decoding import proposals
 
@@ -14,7 +14,7 @@ from mgca.features.streams import Stream
 from mgca.features.text import ClassTexts
 
 AXES = np.eye(5, dtype="f4")
-TEXTS = ClassTexts(tuple("abcd"), "synthetic", AXES[:4], AXES[:4], rivals=AXES[4:])
+TEXTS = ClassTexts(tuple("abcd"), "synthetic", AXES[:4], AXES[:4], AXES[:4], rivals=AXES[4:])
 RIVAL = 4
 
 
@@ -22,7 +22,8 @@ def decoded(seconds, asked, decoder, found=None):
     """`seconds` says what each second shows. Class 0 is base. Gives (label, start, end, score)."""
     image = Stream(AXES[seconds], Clock(0.5, 1))
     evidence = Evidence(found, [image], np.array([len(seconds)]), TEXTS, None, np.array([0]))
-    return rows_of(decode(evidence, np.array(asked), decoding(decoder=decoder, n_coarse=1)))[:, 1:]
+    settings = params().best.decoding.model_copy(update={"decoder": decoder})
+    return rows_of(decode(evidence, np.array(asked), settings))[:, 1:]
 
 
 def test_a_lone_name_scores_only_where_it_beats_the_rivals():
@@ -30,14 +31,14 @@ def test_a_lone_name_scores_only_where_it_beats_the_rivals():
     shown = [RIVAL] * 2 + [1] * 4 + [RIVAL] * 10
     # Over the scene, the name and the rival both fill an eighth of the frames, so they tie.
     assert_allclose(
-        decoded(shown, [1], "open", found), [(1, 2, 6, (0.8 * 0.9 * 0.75 * 0.5) ** 0.25)], rtol=1e-5
+        decoded(shown, [1], "open", found), [(1, 2, 6, (0.8 * 0.5) ** 0.5 * 0.9 * 0.75)], rtol=1e-5
     )
     assert len(decoded(shown, [2], "open", found)) == 0
 
 
-def test_a_trained_name_uses_the_classifier_and_is_reported_only_if_asked_for():
+def test_a_trained_name_adds_the_classifier_s_reading_and_is_reported_only_if_asked_for():
     found, shown = proposals((2, 6, 0.8, 0.9, 0.25)), [0] * 8
-    assert_allclose(decoded(shown, [0, 1], "open", found), [(0, 2, 6, 0.25 * 0.9)])
+    assert_allclose(decoded(shown, [0, 1], "open", found), [(0, 2, 6, (0.25 + 0.75 * 0.8**0.5) * 0.9)])
     assert len(decoded(shown, [1], "open", found)) == 0
 
 
@@ -49,9 +50,9 @@ def test_each_scene_of_a_long_video_has_its_own_coarse_classes():
 
 
 def test_a_name_does_not_compete_with_its_synonyms():
-    near = np.array([AXES[0], [0.96, 0.28, 0, 0, 0]])
-    texts = ClassTexts(("a", "b"), "synthetic", near, near, rivals=np.array([[0.96, 0, 0.28, 0, 0], AXES[4]]))
-    chances = Contest(texts, np.arange(2), np.arange(0)).chances(np.log([3, 4, 50, 1]) / 100)
+    texts = np.array([AXES[0], [0.96, 0.28, 0, 0, 0], [0.96, 0, 0.28, 0, 0], AXES[4]])
+    contest = Contest(texts, np.arange(2), np.arange(2, 4), 100, spare_synonyms=True)
+    [chances] = contest.chances(np.log([[3, 4, 50, 1]]) / 100)
     assert_allclose(chances, [3 / (3 + 1), 4 / (4 + 1)])
 
 

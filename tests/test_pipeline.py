@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 import pytest
 import yaml
-from builders import ROOT, raw_params
+from builders import ROOT, params, raw_params
 from cluster import family, two_nodes, wait_for
 from project import Project, stages_run
 from pytest import approx
@@ -35,7 +35,9 @@ TINY = {
 TABLES = {f"table@{name}" for name in raw_params()["tables"]}
 SCORING = {"evaluate", "sweep", "diagnose", *TABLES}
 DECODING = {*SCORING, "timelines", "export"}
-TRAIN, PROJECT = ({f"{stage}@main", f"{stage}@ablation", "learn"} for stage in ("train", "project"))
+TRAIN, PROJECT = (
+    {"learn", *(f"{stage}@{group}" for group in raw_params()["models"])} for stage in ("train", "project")
+)
 MAIN = "metrics/demo/open_vocabulary/75_MGCA-Net.json"
 
 
@@ -116,6 +118,8 @@ def test_the_exported_model_knows_every_class_and_works_anywhere(finished, tmp_p
     monkeypatch.setenv("MGCA_CACHE", str(tmp_path.parent / "cache"))
     localizer = mgca.load(shutil.copy(finished.root / "work/demo/model.safetensors", tmp_path))
     assert list(localizer.card.classes) == finished.read("work/demo/prepared/dataset.json")["classes"]
+    assert localizer.card.decoding == params(TINY).best.decoding
+    assert localizer.card.open_decoding.soft_routing
     found = localizer.detect(
         finished.root / "work/demo/prepared/videos/test_000.mp4", ["Basket ball"], min_score=0
     )
@@ -124,7 +128,7 @@ def test_the_exported_model_knows_every_class_and_works_anywhere(finished, tmp_p
 
 def test_the_report_stands_alone_and_shows_no_figure_of_the_paper(finished):
     page = (finished.root / "plots/demo/report.html").read_text(encoding="utf-8")
-    assert page.count("<table>") == 9
+    assert page.count("<table>") == 10
     assert page.count("<svg") == 7
     assert not re.search(r'<script|(src|href)="(?!data:|#)', page)
     assert "(paper " not in page
@@ -158,7 +162,8 @@ def test_a_threshold_by_experiment_only_decodes_and_equals_its_row(project):
         ({"defaults.schedule.weight_decay": 0}, TRAIN | PROJECT),
         ({"defaults.network.drop_path": 0}, TRAIN),
         ({"defaults.supervision.diou_weight": 2}, TRAIN),
-        ({"models.ablation.aps_mean": {}}, {"train@ablation", "project@ablation"}),
+        ({"models.ablation.aps_mean": {}}, {"train@ablation", "project@ablation", "learn"}),
+        ({"best.logit_scale": 70}, DECODING - {"sweep", "diagnose"}),
         ({"templates.single": "{}"}, {"text", "export"}),
         ({"defaults.features.clip.pretrained": "other"}, {"prepare", "features", "text", "export"}),
         ({"defaults.layout.skip_labels": ["golf"]}, {"prepare"}),
@@ -262,6 +267,7 @@ def test_a_second_clone_pulls_the_results_and_runs_nothing(project, tmp_path):
 def test_every_class_as_base_gives_the_closed_set_result(project):
     fewer = {
         "models": {"main": raw_params()["models"]["main"]},
+        "best.model": "ov",
         "tables": {"naming": raw_params()["tables"]["naming"]},
     }
     project.write_params(TINY | fewer | {"ratios": [100], "splits": [0]})

@@ -54,7 +54,7 @@ def test_only_an_interval_that_leaves_out_zero_gets_a_star(diff, ci95, text):
 def test_every_row_of_the_paper_is_a_shipped_row():
     shipped = params().results | params().tables
     paper = yaml.safe_load((ROOT / "mgca/report/paper.yaml").read_text())
-    assert paper["thumos14"].keys() == shipped.keys()
+    assert paper["thumos14"].keys() == shipped.keys() - {"improvements"}
     for name, table in paper["thumos14"].items():
         assert table["rows"].keys() == {row.name for row in shipped[name].rows} - {
             "authors decoding",

@@ -7,7 +7,7 @@ import pytest
 from builders import params, raw_params, rows_of, synthetic_dataset, synthetic_store
 
 from mgca.data.splits import Split, save_splits
-from mgca.features.text import ClassTexts
+from mgca.features.text import ClassTexts, unit
 from mgca.inference import Inference
 from mgca.jobs.job import Worker
 from mgca.report.timelines import pick_videos
@@ -40,10 +40,10 @@ def work(tmp_path_factory):
     dataset.save(work.dataset)
     save_splits(work.splits, [SPLIT])
     store = synthetic_store(work.feature_index, dataset, width=12)
-    noisy = (
-        0.03 * np.eye(10, 12)[:, None] + np.random.default_rng(0).normal(0, 0.02, (10, 4, 12)) + 0.3
-    ).astype("f4")
-    texts = ClassTexts.from_sentences(dataset.classes, "synthetic", noisy.reshape(40, 12), 4)
+    noisy = 0.03 * np.eye(10, 12) + np.random.default_rng(0).normal(
+        0, [[[0.02]], [[0.01]], [[0.01]]], (3, 10, 12)
+    )
+    texts = ClassTexts(dataset.classes, "synthetic", *unit(noisy.astype("f4") + 0.3), np.zeros((0, 12), "f4"))
     texts.save(work.text)
     lesson = Lesson.of(dataset, SPLIT, store)
     for group, models in PARAMS.models.items():

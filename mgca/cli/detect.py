@@ -86,7 +86,7 @@ def run(args: Namespace) -> None:
     _check_paths(args, list(videos.values()))
     localizer.check(args.features, args.closed_set)
     names = localizer.names(args.classes)
-    localizer.vocabulary(names, args.closed_set)  # a fault here is not any one video's
+    localizer.vocabulary(names)  # a fault here is not any one video's
     card = localizer.card
     trained = set(map(name_key, card.classes)) if card and card.network.classifier else set()
     listed = (f"{name} (trained)" if name_key(name) in trained else name for name in names)

@@ -96,6 +96,7 @@ class Declarations(Compute):
     defaults: Sections
     datasets: dict[Name, DatasetBlock]
     models: dict[Name, dict[Name, Overrides]]
+    best: Overrides
     results: Results
     tables: dict[Name, TableBlock]
     sweep: Sweep

@@ -27,7 +27,8 @@ Section = TypeVar("Section", bound=Frozen)
 _TRAINED: dict[str, type[Frozen]] = {"network": Network, "schedule": Schedule, "supervision": Supervision}
 _TRAINING_KEYS = {"n_neg", "seed"}.union(*(section.model_fields for section in _TRAINED.values()))
 _TOP_DECODING_KEYS = ("lambda_base", "lambda_retain", "n_coarse")
-_ROW_KEYS = {"name", "task", "model", *Decoding.model_fields}
+_BEST_KEYS = {"model", *Decoding.model_fields}
+_ROW_KEYS = {"name", "task", "best", *_BEST_KEYS}
 
 
 def _validated(kind: type[Section], values: object, *place: str) -> Section:
@@ -78,6 +79,8 @@ class Params:
             group: {name: self._model(keys, f"models.{group}.{name}") for name, keys in models.items()}
             for group, models in declared.models.items()
         }
+        _refuse_other_keys(declared.best, _BEST_KEYS, "best")
+        self.best = self.setup(declared.best, "ov", None, "best")
         self.results = {name: self._table(name, block, "main", "results") for name, block in declared.results}
         self.tables = {
             name: self._table(name, block, block.group, "tables") for name, block in declared.tables.items()
@@ -94,10 +97,8 @@ class Params:
         try:
             declared = _validated(Declarations, yaml.safe_load(text))
             params = cls(declared.model_copy(update={"dataset": dataset or declared.dataset}))
-            for (
-                name,
-                block,
-            ) in declared.datasets.items():  # the other blocks, for keys that could never be right
+            # The other blocks are checked for keys that could never be right.
+            for name, block in declared.datasets.items():
                 for section in Sections.model_fields:
                     known = getattr(declared.defaults, section).keys()
                     for key in getattr(block, section).keys() - known:
@@ -125,9 +126,13 @@ class Params:
         top = overridden(self.declared.model_dump(include={"n_neg", "seed"}))
         return _validated(Model, sections | top, place)
 
-    def setup(self, overrides: Overrides, task: Task, group: str, place: str) -> Setup:
-        """A row's setup. It may read the models of `main` and of `group`."""
+    def setup(self, overrides: Overrides, task: Task, group: str | None, place: str) -> Setup:
+        """A row's setup. It may read the models of `main` and of `group`, or without that, of any group."""
         _refuse_other_keys(overrides, _ROW_KEYS, place)
+        if not isinstance(from_best := overrides.get("best", False), bool):
+            raise InputError(f"{place}: best must be true or false, not {from_best!r}")
+        if from_best:
+            overrides = {"model": "ov", **self.declared.best, **overrides}
         task = overrides.get("task", task)
         if task not in get_args(Task):
             raise InputError(f"{place}: task must be ov or zs, not {task!r}")
@@ -137,7 +142,7 @@ class Params:
             raise InputError(
                 f"{place}: model {name} is not under `models`. Add it there, or correct the name"
             )
-        if home not in ("main", group):
+        if group and home not in ("main", group):
             raise InputError(
                 f"{place}: model {name} is in the group {home}. Use it under `tables`, with `group: {home}`"
             )

@@ -69,6 +69,7 @@ class Supervision(Frozen):
     label_smoothing: Rate
     diou_weight: NonNegative
     aps_target: Literal["tiou", "classification", "mean"]
+    look_swap: Rate = 0
 
 
 class Suppression(Frozen):
@@ -82,9 +83,16 @@ class Decoding(Suppression):
     lambda_base: Share
     lambda_retain: Share
     n_coarse: Count
-    text: Literal["fused", "single"]
+    text: Literal["fused", "single", "described"]
     fine: bool
     decoder: Literal["paper", "authors", "open", "clip"]
+    # Our improvements. Each default is the paper's method.
+    base_competes: bool = False
+    soft_routing: bool = False
+    proposal_scores: bool = False
+    projection: bool = True
+    clip_for_base: bool = False
+    logit_scale: Annotated[float, Field(gt=0, le=300)] = 100
 
 
 class Scoring(Frozen):

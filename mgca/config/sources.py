@@ -25,6 +25,7 @@ class Layout(Frozen):
     annotations: Inside | None = None
     videos: Inside = "videos"
     test_share: Annotated[float, Field(gt=0, lt=1)] = 0.3
+    validation_share: Rate = 0
     skip_videos: tuple[str, ...] = ()
     skip_labels: tuple[str, ...] = ()
     drop_bad_instances: bool = False

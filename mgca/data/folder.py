@@ -157,11 +157,17 @@ def read_folder(
         instances[entry.video].add(
             Instance(label=labels[name_key(entry.label)], start=entry.start, end=entry.end)
         )
+    held = {name: {name_key(one.label) for one in instances[name]} for name in media}
     if not stated:
-        held = {name: {name_key(one.label) for one in instances[name]} for name in media}
         subsets = draw_subsets(held, layout.test_share, seed)
         tested = list(subsets.values()).count("test")
         findings.warnings.append(f"{path}: gives no subsets, so {tested} videos are drawn for testing.")
+    if layout.validation_share:
+        training = {name: own for name, own in held.items() if subsets.get(name) == "train"}
+        subsets = draw_subsets(training, layout.validation_share, seed)
+        findings.warnings.append(
+            f"{path}: validation_share is set, so training videos stand in for the test ones."
+        )
 
     dataset = Dataset(
         classes=tuple(labels[key] for key in sorted(labels)),

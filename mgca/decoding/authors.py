@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from mgca.config.settings import Decoding
-from mgca.decoding.coarse_to_fine import coarse_classes
-from mgca.decoding.evidence import Evidence
+from mgca.decoding.coarse_to_fine import best_columns
+from mgca.decoding.evidence import Evidence, View
 from mgca.decoding.nms import suppress
 from mgca.segments import Segments
 
@@ -19,15 +19,15 @@ def decode_as_authors(evidence: Evidence, vocabulary: np.ndarray, settings: Deco
     found = evidence.proposals
     unlabelled = Segments(found.video, np.zeros_like(found.video), found.start, found.end, found.actionness)
     kept = suppress(unlabelled, settings)
-    scores = evidence.video_scores(settings.text)
-    coarse = vocabulary[coarse_classes(scores[:, vocabulary], 2)[0]][kept.video]
+    scores, _ = evidence.scene_scores(View(settings.text))
+    coarse = vocabulary[best_columns(scores[:, vocabulary], 2)][kept.video]
 
     def labelled(label: np.ndarray, factor: np.ndarray | float) -> Segments:
         return replace(kept, label=label, score=kept.score * scores[kept.video, label] * factor)
 
     if coarse.shape[1] == 1:
         return labelled(coarse[:, 0], 1)
-    cosines = evidence.segment_scores(kept.video, kept.start, kept.end, "single")
+    cosines = evidence.segment_scores(kept.video, kept.start, kept.end, View("single"), settings.projection)
     first, second = np.take_along_axis(cosines, coarse, axis=1).T
     both = np.abs(first - second) < _CLOSE
     return Segments.join(

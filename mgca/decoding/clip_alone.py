@@ -3,9 +3,9 @@
 import numpy as np
 
 from mgca.config.settings import Suppression
-from mgca.decoding.evidence import Evidence
+from mgca.decoding.evidence import Evidence, View
 from mgca.decoding.nms import suppress
-from mgca.decoding.rivalry import Contest
+from mgca.decoding.rivalry import CLIP_SCALE, Contest
 from mgca.features.streams import Stream
 from mgca.features.text import unit
 from mgca.segments import Segments
@@ -15,12 +15,14 @@ _LEVELS = (0.05, 0.1, 0.2, 0.35, 0.5, 0.7)
 _BRIEF = 1.0  # seconds; a stretch this long keeps 63% of its score
 
 
-def _stretches(image: Stream, contest: Contest, vocabulary: np.ndarray, video: int) -> Segments:
+def _stretches(
+    image: Stream, texts: np.ndarray, contest: Contest, vocabulary: np.ndarray, video: int
+) -> Segments:
     """Every run of frames above each level, scored by its mean probability less that just outside it."""
     steps = len(image.values)
     times = image.clock.seconds(np.arange(steps))
     smoothed = image.pooled_in_blocks(times - _SMOOTHING, times + _SMOOTHING)
-    probability = np.concatenate([contest.chances(unit(block) @ contest.texts.T) for block in smoothed]).T
+    probability = np.concatenate([contest.chances(unit(block) @ texts.T) for block in smoothed]).T
     sums = np.pad(probability.cumsum(axis=1), ((0, 0), (1, 0)))
     above = probability >= np.array(_LEVELS)[:, None, None]
     _, label, edge = np.nonzero(np.diff(above, axis=2, prepend=False, append=False))
@@ -36,6 +38,10 @@ def _stretches(image: Stream, contest: Contest, vocabulary: np.ndarray, video: i
 
 def decode_with_clip_alone(evidence: Evidence, vocabulary: np.ndarray, settings: Suppression) -> Segments:
     """Uses neither the proposals nor the projection."""
-    contest = Contest(evidence.texts, vocabulary, vocabulary[:0])
-    parts = [_stretches(image, contest, vocabulary, video) for video, image in enumerate(evidence.images)]
+    texts = evidence.texts_of(View("single", is_open=True))
+    rivals = np.arange(len(evidence.texts.classes), len(texts))
+    contest = Contest(texts, vocabulary, rivals, CLIP_SCALE, spare_synonyms=True)
+    parts = [
+        _stretches(image, texts, contest, vocabulary, video) for video, image in enumerate(evidence.images)
+    ]
     return suppress(Segments.join(parts), settings)

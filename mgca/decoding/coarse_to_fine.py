@@ -1,4 +1,4 @@
-"""Naming proposals by CLIP: first the video's likely classes, then each proposal's among them."""
+"""The parts of the coarse-to-fine classifier: a video's score for a class, and the projection."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +10,6 @@ from mgca.features.text import unit
 from mgca.storage import load_arrays
 
 _TOP_SHARE = 8  # a class's video score is the mean of its best eighth of frames
-_LOGIT_SCALE = 100  # CLIP's own
 
 
 def video_scores(frames: np.ndarray, texts: np.ndarray) -> np.ndarray:
@@ -19,16 +18,9 @@ def video_scores(frames: np.ndarray, texts: np.ndarray) -> np.ndarray:
     return np.partition(frames @ texts.T, -count, axis=0)[-count:].mean(axis=0)
 
 
-def softmax(cosines: np.ndarray) -> np.ndarray:
-    """Over the last axis, at CLIP's temperature."""
-    weights = np.exp(_LOGIT_SCALE * (cosines.astype(np.float64) - cosines.max(axis=-1, keepdims=True)))
-    return weights / weights.sum(axis=-1, keepdims=True)
-
-
-def coarse_classes(scores: np.ndarray, n_coarse: int) -> tuple[np.ndarray, np.ndarray]:
-    """From video scores [videos, classes]: the best classes' columns, best first, and their probabilities."""
-    columns = np.argsort(-scores, axis=1, kind="stable")[:, :n_coarse]
-    return columns, np.take_along_axis(softmax(scores), columns, axis=1)
+def best_columns(scores: np.ndarray, count: int) -> np.ndarray:
+    """[N, count]: where each row's highest scores are, the highest first."""
+    return np.argsort(-scores, axis=1, kind="stable")[:, :count]
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,13 @@ from mgca.config.settings import Decoding
 from mgca.decoding.authors import decode_as_authors
 from mgca.decoding.clip_alone import decode_with_clip_alone
 from mgca.decoding.evidence import Evidence
-from mgca.decoding.open_set import decode_open_set
 from mgca.decoding.paper import decode_as_paper
 from mgca.segments import Segments
 
 _DECODERS: dict[str, Callable[[Evidence, np.ndarray, Decoding], Segments]] = {
     "paper": decode_as_paper,
     "authors": decode_as_authors,
-    "open": decode_open_set,
+    "open": decode_as_paper,
     "clip": decode_with_clip_alone,
 }
 

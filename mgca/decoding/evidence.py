@@ -2,13 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from mgca.decoding.coarse_to_fine import Projector, video_scores
 from mgca.decoding.proposals import Proposals
 from mgca.features.streams import Stream
-from mgca.features.text import ClassTexts
+from mgca.features.text import ClassTexts, unit
+
+_SCENE = 30  # seconds
+
+
+class View(NamedTuple):
+    """How CLIP looks at videos. An open view adds the rivals to the classes, and cuts videos into scenes."""
+
+    text: str  # which of the text features
+    is_open: bool = False
 
 
 @dataclass(frozen=True)
@@ -21,29 +31,49 @@ class Evidence:
     texts: ClassTexts
     projector: Projector
     base: np.ndarray  # the label of each of the classifier's outputs
-    _known: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)
+    _scenes: dict[View, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict, init=False)
+    _cosines: dict[tuple[View, bool], np.ndarray] = field(default_factory=dict, init=False)
 
-    def video_scores(self, text: str) -> np.ndarray:
-        """[videos, classes], with the `single` or the `fused` text features."""
-        if ("video", text) not in self._known:
-            texts = getattr(self.texts, text)
-            self._known["video", text] = np.stack([video_scores(one.values, texts) for one in self.images])
-        return self._known["video", text]
+    def texts_of(self, view: View) -> np.ndarray:
+        """[texts, D], the classes first."""
+        own = getattr(self.texts, view.text)
+        return np.concatenate([own, self.texts.rivals]) if view.is_open else own
 
-    def proposal_scores(self, text: str) -> np.ndarray:
-        """[proposals, classes]"""
-        if ("proposal", text) not in self._known:
+    def scene_scores(self, view: View) -> tuple[np.ndarray, np.ndarray]:
+        """The coarse step's scores [scenes, texts], and the scene that holds each proposal's middle.
+
+        Unless the view is open, each video is one scene.
+        """
+        if view not in self._scenes:
+            found, texts = self.proposals, self.texts_of(view)
+            scores: list[np.ndarray] = []
+            scene = np.zeros(len(found), dtype=np.int64)
+            for video, image in enumerate(self.images):
+                steps, own = len(image.values), slice(*np.searchsorted(found.video, [video, video + 1]))
+                count = max(1, min(steps, round(image.clock.span(steps) / _SCENE))) if view.is_open else 1
+                middle = image.clock.steps((found.start[own] + found.end[own]) / 2)
+                scene[own] = len(scores) + (middle * count / steps).clip(0, count - 1).astype(np.int64)
+                scores += [video_scores(part, texts) for part in np.array_split(image.values, count)]
+            self._scenes[view] = np.stack(scores), scene
+        return self._scenes[view]
+
+    def proposal_scores(self, view: View, projected: bool) -> np.ndarray:
+        """[proposals, texts]"""
+        if (view, projected) not in self._cosines:
             found = self.proposals
-            self._known["proposal", text] = self.segment_scores(found.video, found.start, found.end, text)
-        return self._known["proposal", text]
+            cosines = self.segment_scores(found.video, found.start, found.end, view, projected)
+            self._cosines[view, projected] = cosines
+        return self._cosines[view, projected]
 
-    def segment_scores(self, video: np.ndarray, start: np.ndarray, end: np.ndarray, text: str) -> np.ndarray:
-        """[segments, classes]: cosines of the projected mean frame, for segments in order of video."""
+    def segment_scores(
+        self, video: np.ndarray, start: np.ndarray, end: np.ndarray, view: View, projected: bool
+    ) -> np.ndarray:
+        """[segments, texts]: cosines of the mean frame, for segments in order of video."""
         edges = np.searchsorted(video, np.arange(len(self.images) + 1))
-        texts = getattr(self.texts, text)
+        texts, direction = self.texts_of(view), self.projector if projected else unit
         return np.concatenate(
             [
-                self.projector(pooled) @ texts.T
+                direction(pooled) @ texts.T
                 for image, first, stop in zip(self.images, edges[:-1], edges[1:], strict=True)
                 for pooled in image.pooled_in_blocks(start[first:stop], end[first:stop])
             ]

@@ -48,10 +48,6 @@ class Proposals:
         return self.base_class.shape[1] > 0
 
     @property
-    def has_predictor(self) -> bool:
-        return self.presence.shape[1] > 0
-
-    @property
     def aps(self) -> np.ndarray:
         """The action presence score, which is 1 without a predictor."""
         return self.presence.prod(axis=1)

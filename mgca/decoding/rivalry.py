@@ -1,22 +1,29 @@
-"""How likely a name is, when the video may show none of the names asked for."""
+"""How likely a name is, among the texts that compete with it."""
 
 import numpy as np
 
-from mgca.decoding.coarse_to_fine import softmax
-from mgca.features.text import ClassTexts
-
+CLIP_SCALE = 100
 _SYNONYM = 0.9  # texts this near would only share each other's votes
 
 
 class Contest:
-    """Each `asked` label competes with the rest, `others` and the rivals, but not with a synonym."""
+    """A softmax over the rows `asked` and `others` of `texts`.
 
-    def __init__(self, texts: ClassTexts, asked: np.ndarray, others: np.ndarray) -> None:
-        self.texts = np.concatenate([texts.single[asked], texts.single[others], texts.rivals])
-        self._opposes = (self.texts @ texts.single[asked].T < _SYNONYM).astype(np.float64)
+    With `spare_synonyms`, a name does not compete with a text that is nearly its own.
+    """
+
+    def __init__(
+        self, texts: np.ndarray, asked: np.ndarray, others: np.ndarray, scale: float, spare_synonyms: bool
+    ) -> None:
+        self._columns, self._asked, self._scale = np.concatenate([asked, others]), len(asked), scale
+        near = texts[self._columns] @ texts[asked].T >= _SYNONYM
+        self._opposes = (~near).astype(np.float64) if spare_synonyms else None
 
     def chances(self, cosines: np.ndarray) -> np.ndarray:
-        """[..., asked], from the cosines with `texts`."""
-        shares = softmax(cosines)
-        own = shares[..., : self._opposes.shape[1]]
-        return own / (own + shares @ self._opposes)
+        """[N, asked], from the cosines with all of `texts`."""
+        logits = self._scale * cosines[:, self._columns].astype(np.float64)
+        weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+        own = weights[:, : self._asked]
+        if self._opposes is None:
+            return own / weights.sum(axis=1, keepdims=True)
+        return own / (own + weights @ self._opposes)

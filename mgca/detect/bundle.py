@@ -18,6 +18,12 @@ from mgca.storage import load_arrays, save_arrays, stored_kind
 from mgca.workspace import Workspace
 
 Weights = dict[str, np.ndarray]
+_OPEN_FOR_VERSION_1 = {  # such a file holds one decoding alone
+    "decoder": "open",
+    "text": "described",
+    "logit_scale": 50,
+    **dict.fromkeys(("soft_routing", "proposal_scores", "clip_for_base"), True),
+}
 
 
 class Card(Frozen):
@@ -31,7 +37,8 @@ class Card(Frozen):
     clip: ClipEncoder  # for image and text features
     video: XClipEncoder | ClipEncoder | FeatureFiles  # what the detector reads, and on which clock
     templates: Templates
-    decoding: Decoding
+    decoding: Decoding  # for names that cover every action
+    open_decoding: Decoding  # for any question
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,9 @@ class Bundle:
     projection: Weights
 
     @classmethod
-    def assemble(cls, params: Params, work: Workspace, detector: Path, projection: Path) -> "Bundle":
+    def assemble(
+        cls, params: Params, work: Workspace, detector: Path, projection: Path, closed: Decoding
+    ) -> "Bundle":
         weights, about = load_arrays(detector, "detector")
         projection_weights, trained_with = load_arrays(projection, "projection")
         video, clip = params.features.sources["video"], params.features.clip
@@ -59,7 +68,8 @@ class Bundle:
             clip=clip,
             video=video,
             templates=params.declared.templates,
-            decoding=params.decoding,
+            decoding=closed,
+            open_decoding=params.best.decoding.model_copy(update={"decoder": "open"}),
         )
         return cls(card, weights, projection_weights)
 
@@ -76,15 +86,18 @@ class Bundle:
                 "trained, or take it along with `mgca.load(path).save(file)`."
             )
         params = Params.load(project / "params.yaml", dataset)
-        return cls.assemble(params, work, path, work.projection(group, model, path.stem))
+        return cls.assemble(params, work, path, work.projection(group, model, path.stem), params.decoding)
 
     @classmethod
     def load(cls, path: Path) -> "Bundle":
         if stored_kind(path) == "detector":
             return cls._of_a_split(path)
         arrays, about = load_arrays(path, "model")
+        stored = about.get("card")
+        if about["version"] == 1 and isinstance(stored, dict) and isinstance(stored.get("decoding"), dict):
+            stored["open_decoding"] = stored["decoding"] | _OPEN_FOR_VERSION_1
         try:
-            card = Card.model_validate(about.get("card"))
+            card = Card.model_validate(stored)
         except ValidationError as error:
             raise InputError(f"{path} is damaged ({explain(error)}). Export it again.") from None
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,10 +25,9 @@ from mgca.detect.question import Classes, distinct_names
 from mgca.detect.senses import Senses, given_features
 from mgca.detect.shortlist import CLIP_CUT, MODEL_CUT, TOP, without_repeats
 from mgca.errors import InputError
-from mgca.features.rivals import RIVALS
 from mgca.features.streams import Stream
 from mgca.features.text import ClassTexts
-from mgca.features.vocabulary import sentences
+from mgca.features.vocabulary import Wording
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,12 +35,13 @@ if TYPE_CHECKING:
 Place = str | PathLike[str]
 _CLIP = ClipEncoder(model="ViT-B-32-quickgelu", pretrained="openai", fps=4)
 _TEMPLATES = Templates(single="The action of {}.", fused=("The action of {}.",))
+_MAX_DETECTIONS = 2000  # a long video may hold more instances than a benchmark's limit
 _CLIP_ALONE = Decoding(
     decoder="clip",
     nms_sigma=0.5,
     voting_tiou=0.7,
     min_score=0.001,
-    max_detections=2000,
+    max_detections=_MAX_DETECTIONS,
     lambda_base=0,
     lambda_retain=0,
     n_coarse=1,
@@ -124,7 +125,7 @@ class Localizer:
     def names(self, classes: Classes) -> list[str]:
         return distinct_names(classes, self.card.classes if self.card else ())
 
-    def vocabulary(self, names: Sequence[str], closed_set: bool) -> tuple[ClassTexts, np.ndarray]:
+    def vocabulary(self, names: Sequence[str]) -> tuple[ClassTexts, np.ndarray]:
         """The texts of `names`, followed by the model's other classes; and where each of its classes is."""
         card = self.card
         clip, templates = (card.clip, card.templates) if card else (_CLIP, _TEMPLATES)
@@ -133,10 +134,8 @@ class Localizer:
         spelled = {name_key(name): name for name in names} | trained
         descriptions = {name_key(name): text for name, text in card.descriptions.items()} if card else {}
         described = {spelled[key]: descriptions.get(key, "") for key in keys}
-        used = [templates.single, *(templates.fused if closed_set else [templates.single])]
-        texts = sentences(described, used) + sentences(dict.fromkeys(RIVALS, ""), used[:1])
-        encoded = ClassTexts.from_sentences(
-            list(described), clip.signature.encoder, self._senses.read(clip, texts), len(used)
+        encoded = Wording.of(described, templates).encoded(
+            clip.signature.encoder, partial(self._senses.read, clip)
         )
         return encoded, np.array([keys.index(key) for key in trained], dtype=np.int64)
 
@@ -170,13 +169,11 @@ class Localizer:
     ) -> Answer:
         self.check(features, closed_set)
         names = self.names(classes)
-        texts, base = self.vocabulary(names, closed_set)
+        texts, base = self.vocabulary(names)
         proposals, image, duration = self._look(Path(video), features)
         settings = self.card.decoding if self.card else _CLIP_ALONE
-        if self.card and not closed_set:  # a long video may hold more instances than a benchmark's limit
-            settings = settings.model_copy(
-                update={"decoder": "open", "max_detections": _CLIP_ALONE.max_detections}
-            )
+        if self.card and not closed_set:
+            settings = self.card.open_decoding.model_copy(update={"max_detections": _MAX_DETECTIONS})
         projector = Projector(self._bundle.projection if self._bundle else {})
         evidence = Evidence(proposals, [image], np.array([duration]), texts, projector, base)
         found = decode(evidence, np.arange(len(names)), settings)

@@ -31,6 +31,7 @@ class Senses:
         self._device = device
         self._cache = Path(os.environ.get("MGCA_CACHE") or user_cache_path("mgca"))
         self._networks: dict[Encoder, Network] = {}
+        self._sentences: dict[Path, np.ndarray] = {}
 
     def _network(self, encoder: Encoder) -> Any:
         from mgca.devices import find_devices
@@ -46,10 +47,12 @@ class Senses:
             text: keyed(self._cache, text, clip.signature.encoder, code_digest(*TEXT_CODE))
             for text in sentences
         }
-        if new := [text for text, file in files.items() if not file.exists()]:
+        if new := [text for text, file in files.items() if file not in self._sentences and not file.exists()]:
             for text, row in zip(new, self._network(clip).encode_texts(new), strict=True):
                 save_arrays(files[text], "sentence", {"values": row})
-        return np.stack([load_arrays(files[text], "sentence")[0]["values"] for text in sentences])
+        for file in set(files.values()) - self._sentences.keys():
+            self._sentences[file] = load_arrays(file, "sentence")[0]["values"]
+        return np.stack([self._sentences[files[text]] for text in sentences])
 
     def watch(self, video: Path, facts: Facts, encoders: Sequence[Encoder]) -> list[Stream]:
         files = {one: self._cache / encoded_name(facts["digest"], facts["duration"], one) for one in encoders}

@@ -19,24 +19,18 @@ class ClassTexts:
     encoder: str
     single: np.ndarray  # [classes, D], unit rows
     fused: np.ndarray  # [classes, D], unit rows
+    described: np.ndarray  # [classes, D], unit rows: the fused name together with its entry in the glossary
     rivals: np.ndarray  # [rivals, D], unit rows, under the single template
-
-    @classmethod
-    def from_sentences(
-        cls, classes: Sequence[str], encoder: str, values: np.ndarray, each: int
-    ) -> "ClassTexts":
-        """`each` rows for a class: the single template, then those to fuse. The rivals follow."""
-        own, rivals = np.split(unit(values), [len(classes) * each])
-        own = own.reshape(len(classes), each, -1)
-        return cls(tuple(classes), encoder, own[:, 0], unit(own[:, 1:].mean(axis=1)), rivals)
 
     @classmethod
     def load(cls, path: Path) -> "ClassTexts":
         arrays, about = load_arrays(path, "text")
+        if about["version"] == 1:
+            arrays["described"] = arrays["fused"]
         return cls(tuple(about["classes"]), about["encoder"], **arrays)
 
     def save(self, path: Path) -> None:
-        arrays = {"single": self.single, "fused": self.fused, "rivals": self.rivals}
+        arrays = {name: getattr(self, name) for name in ("single", "fused", "described", "rivals")}
         save_arrays(path, "text", arrays, classes=self.classes, encoder=self.encoder)
 
     def indices(self, names: Sequence[str]) -> np.ndarray:

@@ -1,36 +1,73 @@
 """Encoding class names, or their descriptions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from mgca.config.declarations import Templates
 from mgca.config.sources import ClipEncoder
 from mgca.data.dataset import Dataset
-from mgca.data.names import as_words
+from mgca.data.names import as_words, name_key
+from mgca.features.glossary import GLOSSARY
 from mgca.features.rivals import RIVALS
-from mgca.features.text import ClassTexts
+from mgca.features.text import ClassTexts, unit
 from mgca.storage import code_digest, keyed
 
 TEXT_CODE = ("features/clip.py", "features/text.py", "features/vocabulary.py")
 
 
-def sentences(described: Mapping[str, str], templates: Sequence[str]) -> list[str]:
-    """Name by name, each template around the description, or where that is empty, the name in words."""
-    phrases = [description.rstrip(".") or as_words(name) for name, description in described.items()]
-    return [template.replace("{}", phrase) for phrase in phrases for template in templates]
+@dataclass(frozen=True)
+class Wording:
+    """The sentences behind each text feature: a list for each class, or for each rival."""
+
+    classes: tuple[str, ...]
+    sentences: Mapping[str, list[list[str]]]
+
+    @classmethod
+    def of(cls, described: Mapping[str, str], templates: Templates) -> "Wording":
+        """A class is read out as its description, or where that is empty, as its name in words."""
+
+        def filled(phrases: Sequence[str], used: Sequence[str]) -> list[list[str]]:
+            return [[template.replace("{}", phrase) for template in used] for phrase in phrases]
+
+        phrases = [text.rstrip(".") or as_words(name) for name, text in described.items()]
+        glosses = [
+            phrase if text else GLOSSARY.get(name_key(name), phrase)
+            for (name, text), phrase in zip(described.items(), phrases, strict=True)
+        ]
+        sentences = {
+            "single": filled(phrases, [templates.single]),
+            "fused": filled(phrases, templates.fused),
+            "glossed": filled(glosses, templates.fused),
+            "rivals": filled(RIVALS, [templates.single]),
+        }
+        return cls(tuple(described), sentences)
+
+    def encoded(self, encoder: str, encode: Callable[[list[str]], np.ndarray]) -> ClassTexts:
+        distinct = list(
+            dict.fromkeys(text for lists in self.sentences.values() for own in lists for text in own)
+        )
+        rows = dict(zip(distinct, unit(encode(distinct)), strict=True))
+        means = {
+            kind: unit(np.array([[rows[text] for text in own] for own in lists]).mean(axis=1))
+            for kind, lists in self.sentences.items()
+        }
+        described = unit(means["fused"] + means.pop("glossed"))
+        return ClassTexts(self.classes, encoder, described=described, **means)
 
 
 def extract_texts(
-    dataset: Dataset, single: str, fused: Sequence[str], clip: ClipEncoder, store: Path, device: str
+    dataset: Dataset, templates: Templates, clip: ClipEncoder, store: Path, device: str
 ) -> Path:
-    """The file in `store` of the classes' text features, under the single template and the fused ones."""
-    described = {name: dataset.descriptions.get(name, "") for name in dataset.classes}
-    texts = sentences(described, [single, *fused]) + sentences(dict.fromkeys(RIVALS, ""), [single])
-    file = keyed(store, dataset.classes, texts, clip.signature.encoder, code_digest(*TEXT_CODE))
+    """The file in `store` of the classes' text features."""
+    wording = Wording.of({name: dataset.descriptions.get(name, "") for name in dataset.classes}, templates)
+    file = keyed(store, wording, clip.signature.encoder, code_digest(*TEXT_CODE))
     if not file.exists():
         # Imported here because torch takes seconds to load, and a full store needs none of it.
         from mgca.devices import find_devices
         from mgca.features.clip import Clip
 
-        values = Clip(clip, find_devices(device)[0]).encode_texts(texts)
-        ClassTexts.from_sentences(dataset.classes, clip.signature.encoder, values, 1 + len(fused)).save(file)
+        wording.encoded(clip.signature.encoder, Clip(clip, find_devices(device)[0]).encode_texts).save(file)
     return file

@@ -39,20 +39,21 @@ class DetectorLoss:
     def __call__(self, outputs: Outputs, instances: Instances) -> dict[str, Tensor]:
         targets = assign(outputs.positions, instances, self._levels, self._classes)
         self._positives = _MOMENTUM * self._positives + (1 - _MOMENTUM) * targets.positive.sum().clamp(min=1)
-        real = (outputs.positions.video >= 0)[:, None]
+        real = outputs.positions.video >= 0
 
-        def focal(logits: Tensor, labels: Tensor) -> Tensor:
+        def focal(logits: Tensor, labels: Tensor, taught: Tensor) -> Tensor:
             smoothing = self._supervision.label_smoothing
             smoothed = labels * (1 - smoothing) + smoothing / (labels.shape[1] + 1)
-            return (focal_loss(logits, smoothed) * real).sum() / self._positives
+            return (focal_loss(logits, smoothed) * taught[:, None]).sum() / self._positives
 
         diou = (diou_loss(outputs.distances, targets.distances) * targets.positive).sum()
         losses = {
             "localizer": self._supervision.diou_weight * diou / self._positives,
-            "actionness": focal(outputs.actionness[:, None], targets.positive[:, None]),
+            "actionness": focal(outputs.actionness[:, None], targets.positive[:, None], real),
         }
         if outputs.classes is not None:
-            losses["classifier"] = focal(outputs.classes, targets.classes)
+            disguised = instances.disguised.index_select(0, outputs.positions.video.clamp(min=0))
+            losses["classifier"] = focal(outputs.classes, targets.classes, real & ~disguised)
         if outputs.presence is not None:
             target, inside = presence_targets(outputs, instances, self._supervision.aps_target)
             error = (outputs.presence.sigmoid() - target).abs()

@@ -15,12 +15,13 @@ _SAME = 1e-3  # steps
 
 @dataclass(frozen=True)
 class Instances:
-    """The instances of a batch; there is at least one. Each field is [G], and times are in steps."""
+    """The instances of a batch; there is at least one. Fields are [G], and times are in steps."""
 
     video: Tensor
     label: Tensor
     start: Tensor
     end: Tensor
+    disguised: Tensor  # [videos]: True where the classifier is not taught
 
 
 @dataclass(frozen=True)

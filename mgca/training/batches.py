@@ -25,6 +25,7 @@ class Sample:
     features: Tensor  # [T, D]
     labels: np.ndarray  # [G]
     bounds: np.ndarray  # [G, 2], in steps
+    disguised: bool = False
 
     @classmethod
     def of(cls, instances: Sequence[Instance], stream: Stream, classes: Sequence[str]) -> "Sample":
@@ -85,9 +86,22 @@ class Samples:
         return sample
 
 
+def with_look_of(other: Sample, own: Sample, crop: Sample, channels: int) -> Sample:
+    """A `crop` of `own`, moved in its first `channels` from that video's mean to the mean of `other`.
+
+    What happens in it stays, and where it seems to happen changes. Its classes can no longer be told.
+    """
+    shift = other.features.mean(dim=0) - own.features.mean(dim=0).to(other.features.device)
+    shift[channels:] = 0
+    return replace(crop, features=crop.features + shift.to(crop.features.device), disguised=True)
+
+
 def collate(samples: Sequence[Sample], device: str) -> tuple[list[Tensor], Instances]:
     video = np.repeat(np.arange(len(samples)), [len(sample.labels) for sample in samples])
     label = np.concatenate([sample.labels for sample in samples])
     start, end = np.concatenate([sample.bounds for sample in samples]).astype(np.float32).T
-    columns = (torch.tensor(column).to(device, non_blocking=True) for column in (video, label, start, end))
+    disguised = [sample.disguised for sample in samples]
+    columns = (
+        torch.tensor(one).to(device, non_blocking=True) for one in (video, label, start, end, disguised)
+    )
     return [sample.features.to(device, non_blocking=True) for sample in samples], Instances(*columns)

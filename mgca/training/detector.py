@@ -10,7 +10,7 @@ from mgca.jobs.job import Worker
 from mgca.model.detector import Detector
 from mgca.model.files import save_detector
 from mgca.model.losses import DetectorLoss
-from mgca.training.batches import Samples, collate
+from mgca.training.batches import Sample, Samples, collate, with_look_of
 from mgca.training.lesson import Lesson
 from mgca.training.loop import fit, seed_everything
 
@@ -34,9 +34,16 @@ class DetectorTraining:
         detector = Detector(network, samples[0].features.shape[1], classes).to(worker.device)
         loss = DetectorLoss(supervision, network.levels, len(classes))
 
+        look = detector.inputs // 2 if network.change_gain else detector.inputs
+
+        def shown(index: int) -> Sample:
+            crop = (own := samples[index]).crop(supervision.crop_steps, rng)
+            if supervision.look_swap and rng.random() < supervision.look_swap:
+                return with_look_of(samples[int(rng.integers(len(samples)))], own, crop, look)
+            return crop
+
         def losses_of(batch: list[int]) -> dict[str, Tensor]:
-            crops = [samples[index].crop(supervision.crop_steps, rng) for index in batch]
-            videos, instances = collate(crops, worker.device)
+            videos, instances = collate([shown(index) for index in batch], worker.device)
             return loss(detector(videos), instances)
 
         losses = fit(detector, range(len(samples)), losses_of, self.model.schedule, rng, worker.tick)
