@@ -1,4 +1,4 @@
-# locate → prepare → splits, features, text → train, project → infer → evaluate, tables, diagnostics → report
+# locate → prepare → splits, text, features → train, project → infer → evaluate, tables, diagnostics → report
 #
 # Each stage lists its data, then exactly the code that it imports (tests/test_declarations.py checks that).
 # Models and tables come from params.yaml, so adding one needs no change here.
@@ -6,19 +6,23 @@ stages:
   locate:
     cmd: python -m stages.locate
     deps: [
-      stages/__init__.py, stages/locate.py, mgca/config, mgca/data, mgca/errors.py, mgca/features/arrays.py,
-      mgca/features/clock.py, mgca/features/video.py, mgca/progress.py, mgca/storage.py, mgca/workspace.py]
-    params: [dataset, data_root]
+      stages/watch,
+      stages/__init__.py, stages/locate.py, stages/watching.py, mgca/config, mgca/data, mgca/devices.py,
+      mgca/errors.py, mgca/features/arrays.py, mgca/features/clock.py, mgca/features/containers.py,
+      mgca/features/video.py, mgca/files.py, mgca/limits.py, mgca/progress.py, mgca/storage.py,
+      mgca/workspace.py]
+    params: [params.yaml: null]
     outs:
-      - work/${dataset}/location.txt
+      - work/${dataset}/location.txt: {persist: true}  # keeps DVC from answering out of its run cache
 
   prepare:
     cmd: python -m stages.prepare
     deps: [
       "work/${dataset}/location.txt", "${data_root}/${dataset}",
-      stages/__init__.py, stages/prepare.py, mgca/config, mgca/data, mgca/demo, mgca/errors.py,
-      mgca/features/arrays.py, mgca/features/clock.py, mgca/features/video.py, mgca/jobs/job.py,
-      mgca/jobs/local.py, mgca/progress.py, mgca/storage.py, mgca/workspace.py]
+      stages/__init__.py, stages/prepare.py, stages/watching.py, mgca/config, mgca/data, mgca/demo,
+      mgca/errors.py, mgca/features/arrays.py, mgca/features/clock.py, mgca/features/containers.py,
+      mgca/features/video.py, mgca/files.py, mgca/jobs/job.py, mgca/jobs/local.py, mgca/limits.py,
+      mgca/progress.py, mgca/storage.py, mgca/workspace.py]
     params: [split_seed, defaults.layout, defaults.features,
       "datasets.${dataset}.source", "datasets.${dataset}.layout", "datasets.${dataset}.features"]
     outs:
@@ -27,29 +31,13 @@ stages:
   splits:
     cmd: python -m stages.splits
     deps: [
-      "${data_root}/${dataset}", "work/${dataset}/prepared/dataset.json",
+      "work/${dataset}/location.txt", "${data_root}/${dataset}", "work/${dataset}/prepared/dataset.json",
       stages/__init__.py, stages/splits.py, mgca/config, mgca/data/dataset.py, mgca/data/findings.py,
-      mgca/data/names.py, mgca/data/splits.py, mgca/errors.py, mgca/features/clock.py, mgca/storage.py,
-      mgca/workspace.py]
+      mgca/data/names.py, mgca/data/splits.py, mgca/errors.py, mgca/features/clock.py, mgca/files.py,
+      mgca/limits.py, mgca/workspace.py]
     params: [splits, ratios, split_seed, "datasets.${dataset}.benchmark"]
     outs:
       - work/${dataset}/splits.json
-
-  features:
-    cmd: python -m stages.features
-    deps: [
-      "work/${dataset}/prepared",
-      stages/__init__.py, stages/features.py, mgca/config, mgca/data/dataset.py, mgca/devices.py,
-      mgca/errors.py, mgca/features/arrays.py, mgca/features/clip.py, mgca/features/clock.py,
-      mgca/features/encoding.py, mgca/features/extract.py, mgca/features/store.py, mgca/features/streams.py,
-      mgca/features/text.py, mgca/features/video.py, mgca/features/xclip.py, mgca/jobs/cluster.py,
-      mgca/jobs/job.py, mgca/jobs/local.py, mgca/jobs/pools.py, mgca/jobs/ray_setup.py, mgca/progress.py,
-      mgca/storage.py, mgca/workspace.py]
-    params: [defaults.features, "datasets.${dataset}.features"]
-    outs:
-      # Kept between runs, so that only what changed is redone. Later stages depend on the small index alone.
-      - work/${dataset}/features: {persist: true}
-      - work/${dataset}/features.json
 
   text:
     cmd: python -m stages.text
@@ -57,25 +45,43 @@ stages:
       "work/${dataset}/prepared/dataset.json",
       stages/__init__.py, stages/text.py, mgca/config, mgca/data/dataset.py, mgca/data/names.py,
       mgca/devices.py, mgca/errors.py, mgca/features/clip.py, mgca/features/clock.py, mgca/features/glossary.py,
-      mgca/features/rivals.py, mgca/features/text.py, mgca/features/vocabulary.py, mgca/storage.py,
-      mgca/workspace.py]
+      mgca/features/rivals.py, mgca/features/text.py, mgca/features/tokens.py, mgca/features/vocabulary.py,
+      mgca/files.py, mgca/limits.py, mgca/storage.py, mgca/workspace.py]
     params: [templates, defaults.features, "datasets.${dataset}.features"]
     outs:
       - work/${dataset}/text.safetensors
+
+  features:
+    cmd: python -m stages.features
+    deps: [
+      "work/${dataset}/prepared",
+      stages/__init__.py, stages/features.py, mgca/config, mgca/data/dataset.py, mgca/devices.py,
+      mgca/errors.py, mgca/features/arrays.py, mgca/features/clip.py, mgca/features/clock.py,
+      mgca/features/containers.py, mgca/features/encoding.py, mgca/features/extract.py, mgca/features/store.py,
+      mgca/features/streams.py, mgca/features/text.py, mgca/features/tokens.py, mgca/features/video.py,
+      mgca/features/xclip.py, mgca/files.py, mgca/jobs/cluster.py, mgca/jobs/job.py, mgca/jobs/local.py,
+      mgca/jobs/pools.py, mgca/jobs/ray_setup.py, mgca/limits.py, mgca/progress.py, mgca/storage.py,
+      mgca/workspace.py]
+    params: [defaults.features, "datasets.${dataset}.features"]
+    outs:
+      # Kept between runs, so that only what changed is redone. Later stages depend on the small index alone.
+      - work/${dataset}/features: {persist: true}
+      - work/${dataset}/features.json
 
   project:
     foreach: ${models}
     do:
       cmd: python -m stages.project ${key}
       deps: [
-        "work/${dataset}/prepared/dataset.json", "work/${dataset}/splits.json", "work/${dataset}/features.json",
-        "work/${dataset}/text.safetensors",
+        "work/${dataset}/prepared/dataset.json", "work/${dataset}/splits.json",
+        "work/${dataset}/text.safetensors", "work/${dataset}/features.json",
         stages/__init__.py, stages/project.py, mgca/config, mgca/data/dataset.py, mgca/data/findings.py,
         mgca/data/names.py, mgca/data/splits.py, mgca/devices.py, mgca/errors.py, mgca/features/clock.py,
-        mgca/features/store.py, mgca/features/streams.py, mgca/features/text.py, mgca/jobs/cluster.py,
-        mgca/jobs/job.py, mgca/jobs/local.py, mgca/jobs/pools.py, mgca/jobs/ray_setup.py, mgca/jobs/reuse.py,
-        mgca/model/convolution.py, mgca/model/layers.py, mgca/model/packing.py, mgca/model/projection.py,
-        mgca/progress.py, mgca/storage.py, mgca/training/lesson.py, mgca/training/loop.py,
+        mgca/features/store.py, mgca/features/streams.py, mgca/features/text.py, mgca/files.py,
+        mgca/jobs/cluster.py, mgca/jobs/job.py, mgca/jobs/local.py, mgca/jobs/pools.py, mgca/jobs/ray_setup.py,
+        mgca/jobs/reuse.py, mgca/limits.py, mgca/model/convolution.py, mgca/model/layers.py,
+        mgca/model/packing.py, mgca/model/projection.py, mgca/progress.py, mgca/storage.py,
+        mgca/training/checkpoint.py, mgca/training/lesson.py, mgca/training/loop.py,
         mgca/training/projection.py, mgca/workspace.py]
       params: ["models.${key}", seed, n_neg, defaults.schedule, "datasets.${dataset}.schedule"]
       outs:
@@ -89,12 +95,13 @@ stages:
         "work/${dataset}/prepared/dataset.json", "work/${dataset}/splits.json", "work/${dataset}/features.json",
         stages/__init__.py, stages/train.py, mgca/config, mgca/data/dataset.py, mgca/data/findings.py,
         mgca/data/names.py, mgca/data/splits.py, mgca/devices.py, mgca/errors.py, mgca/features/clock.py,
-        mgca/features/store.py, mgca/features/streams.py, mgca/features/text.py, mgca/jobs/cluster.py,
-        mgca/jobs/job.py, mgca/jobs/local.py, mgca/jobs/pools.py, mgca/jobs/ray_setup.py, mgca/jobs/reuse.py,
-        mgca/model/attention.py, mgca/model/backbone.py, mgca/model/convolution.py, mgca/model/detector.py,
-        mgca/model/files.py, mgca/model/layers.py, mgca/model/losses.py, mgca/model/packing.py,
-        mgca/model/targets.py, mgca/progress.py, mgca/storage.py, mgca/training/batches.py,
-        mgca/training/detector.py, mgca/training/lesson.py, mgca/training/loop.py, mgca/workspace.py]
+        mgca/features/store.py, mgca/features/streams.py, mgca/features/text.py, mgca/files.py,
+        mgca/jobs/cluster.py, mgca/jobs/job.py, mgca/jobs/local.py, mgca/jobs/pools.py, mgca/jobs/ray_setup.py,
+        mgca/jobs/reuse.py, mgca/limits.py, mgca/model/attention.py, mgca/model/backbone.py,
+        mgca/model/convolution.py, mgca/model/detector.py, mgca/model/files.py, mgca/model/layers.py,
+        mgca/model/losses.py, mgca/model/packing.py, mgca/model/targets.py, mgca/progress.py, mgca/storage.py,
+        mgca/training/batches.py, mgca/training/checkpoint.py, mgca/training/detector.py,
+        mgca/training/lesson.py, mgca/training/loop.py, mgca/workspace.py]
       params: ["models.${key}", seed, defaults.network, defaults.schedule, defaults.supervision,
         "datasets.${dataset}.network", "datasets.${dataset}.schedule", "datasets.${dataset}.supervision"]
       outs:
@@ -110,10 +117,10 @@ stages:
         stages/__init__.py, stages/infer.py, mgca/config, mgca/data/dataset.py, mgca/data/findings.py,
         mgca/data/names.py, mgca/data/splits.py, mgca/decoding/proposals.py, mgca/devices.py, mgca/errors.py,
         mgca/features/clock.py, mgca/features/store.py, mgca/features/streams.py, mgca/features/text.py,
-        mgca/inference.py, mgca/jobs/cluster.py, mgca/jobs/job.py, mgca/jobs/local.py, mgca/jobs/pools.py,
-        mgca/jobs/ray_setup.py, mgca/jobs/reuse.py, mgca/model/attention.py, mgca/model/backbone.py,
-        mgca/model/convolution.py, mgca/model/detector.py, mgca/model/files.py, mgca/model/layers.py,
-        mgca/model/packing.py, mgca/progress.py, mgca/storage.py, mgca/workspace.py]
+        mgca/files.py, mgca/inference.py, mgca/jobs/cluster.py, mgca/jobs/job.py, mgca/jobs/local.py,
+        mgca/jobs/pools.py, mgca/jobs/ray_setup.py, mgca/jobs/reuse.py, mgca/limits.py, mgca/model/attention.py,
+        mgca/model/backbone.py, mgca/model/convolution.py, mgca/model/detector.py, mgca/model/files.py,
+        mgca/model/layers.py, mgca/model/packing.py, mgca/progress.py, mgca/storage.py, mgca/workspace.py]
       outs:
         - work/${dataset}/proposals/${key}
 
@@ -124,10 +131,11 @@ stages:
       "work/${dataset}/text.safetensors", "work/${dataset}/projections/main", "work/${dataset}/proposals/main",
       stages/__init__.py, stages/evaluate.py, mgca/config, mgca/data/dataset.py, mgca/data/findings.py,
       mgca/data/names.py, mgca/data/splits.py, mgca/decoding, mgca/errors.py, mgca/features/clock.py,
-      mgca/features/store.py, mgca/features/streams.py, mgca/features/text.py, mgca/jobs/job.py,
-      mgca/jobs/local.py, mgca/progress.py, mgca/report/metrics.py, mgca/scoring/average_precision.py,
-      mgca/scoring/evaluation.py, mgca/scoring/exam.py, mgca/scoring/results.py, mgca/scoring/summary.py,
-      mgca/segments.py, mgca/storage.py, mgca/workspace.py]
+      mgca/features/store.py, mgca/features/streams.py, mgca/features/text.py, mgca/files.py, mgca/jobs/job.py,
+      mgca/jobs/local.py, mgca/limits.py, mgca/progress.py, mgca/report/metrics.py, mgca/report/records.py,
+      mgca/scoring/average_precision.py, mgca/scoring/evaluation.py, mgca/scoring/exam.py,
+      mgca/scoring/predictions.py, mgca/scoring/results.py, mgca/scoring/summary.py, mgca/segments.py,
+      mgca/storage.py, mgca/workspace.py]
     params: [results, best, lambda_base, lambda_retain, n_coarse,
       defaults.decoding, defaults.scoring, "datasets.${dataset}.decoding", "datasets.${dataset}.scoring"]
     outs:
@@ -158,9 +166,10 @@ stages:
         "work/${dataset}/proposals/${item.group}",
         stages/__init__.py, stages/table.py, mgca/config, mgca/data/dataset.py, mgca/data/findings.py,
         mgca/data/names.py, mgca/data/splits.py, mgca/decoding, mgca/errors.py, mgca/features/clock.py,
-        mgca/features/store.py, mgca/features/streams.py, mgca/features/text.py, mgca/jobs/job.py,
-        mgca/jobs/local.py, mgca/progress.py, mgca/report/metrics.py, mgca/scoring/average_precision.py,
-        mgca/scoring/evaluation.py, mgca/scoring/exam.py, mgca/scoring/results.py, mgca/scoring/summary.py,
+        mgca/features/store.py, mgca/features/streams.py, mgca/features/text.py, mgca/files.py,
+        mgca/jobs/job.py, mgca/jobs/local.py, mgca/limits.py, mgca/progress.py, mgca/report/metrics.py,
+        mgca/report/records.py, mgca/scoring/average_precision.py, mgca/scoring/evaluation.py,
+        mgca/scoring/exam.py, mgca/scoring/predictions.py, mgca/scoring/results.py, mgca/scoring/summary.py,
         mgca/segments.py, mgca/storage.py, mgca/workspace.py]
       params: ["tables.${key}", best, lambda_base, lambda_retain, n_coarse,
         defaults.decoding, defaults.scoring, "datasets.${dataset}.decoding", "datasets.${dataset}.scoring"]
@@ -179,10 +188,11 @@ stages:
       "work/${dataset}/text.safetensors", "work/${dataset}/projections/main", "work/${dataset}/proposals/main",
       stages/__init__.py, stages/sweep.py, mgca/config, mgca/data/dataset.py, mgca/data/findings.py,
       mgca/data/names.py, mgca/data/splits.py, mgca/decoding, mgca/errors.py, mgca/features/clock.py,
-      mgca/features/store.py, mgca/features/streams.py, mgca/features/text.py, mgca/jobs/job.py,
-      mgca/jobs/local.py, mgca/progress.py, mgca/scoring/average_precision.py, mgca/scoring/evaluation.py,
-      mgca/scoring/exam.py, mgca/scoring/results.py, mgca/scoring/summary.py, mgca/segments.py, mgca/storage.py,
-      mgca/workspace.py]
+      mgca/features/store.py, mgca/features/streams.py, mgca/features/text.py, mgca/files.py, mgca/jobs/job.py,
+      mgca/jobs/local.py, mgca/limits.py, mgca/progress.py, mgca/report/records.py,
+      mgca/scoring/average_precision.py, mgca/scoring/evaluation.py, mgca/scoring/exam.py,
+      mgca/scoring/predictions.py, mgca/scoring/results.py, mgca/scoring/summary.py, mgca/segments.py,
+      mgca/storage.py, mgca/workspace.py]
     params: [sweep, lambda_base, lambda_retain, n_coarse,
       defaults.decoding, defaults.scoring, "datasets.${dataset}.decoding", "datasets.${dataset}.scoring"]
     plots:
@@ -196,9 +206,10 @@ stages:
       "work/${dataset}/text.safetensors", "work/${dataset}/projections/main", "work/${dataset}/proposals/main",
       stages/__init__.py, stages/diagnose.py, mgca/config, mgca/data/dataset.py, mgca/data/findings.py,
       mgca/data/names.py, mgca/data/splits.py, mgca/decoding, mgca/errors.py, mgca/features/clock.py,
-      mgca/features/store.py, mgca/features/streams.py, mgca/features/text.py, mgca/jobs/job.py,
-      mgca/jobs/local.py, mgca/progress.py, mgca/report/diagnoses.py, mgca/scoring/average_precision.py,
-      mgca/scoring/diagnosis.py, mgca/scoring/exam.py, mgca/segments.py, mgca/storage.py, mgca/workspace.py]
+      mgca/features/store.py, mgca/features/streams.py, mgca/features/text.py, mgca/files.py, mgca/jobs/job.py,
+      mgca/jobs/local.py, mgca/limits.py, mgca/progress.py, mgca/report/diagnoses.py, mgca/report/records.py,
+      mgca/scoring/average_precision.py, mgca/scoring/diagnosis.py, mgca/scoring/exam.py, mgca/segments.py,
+      mgca/storage.py, mgca/workspace.py]
     params: [lambda_base, lambda_retain, n_coarse,
       defaults.decoding, defaults.scoring, "datasets.${dataset}.decoding", "datasets.${dataset}.scoring"]
     plots:
@@ -216,9 +227,10 @@ stages:
       "work/${dataset}/text.safetensors", "work/${dataset}/projections/main", "work/${dataset}/proposals/main",
       stages/__init__.py, stages/timelines.py, mgca/config, mgca/data/dataset.py, mgca/data/findings.py,
       mgca/data/names.py, mgca/data/splits.py, mgca/decoding, mgca/errors.py, mgca/features/clock.py,
-      mgca/features/store.py, mgca/features/streams.py, mgca/features/text.py, mgca/features/video.py,
-      mgca/jobs/job.py, mgca/jobs/local.py, mgca/progress.py, mgca/report/style.py, mgca/report/timelines.py,
-      mgca/scoring/exam.py, mgca/segments.py, mgca/storage.py, mgca/workspace.py]
+      mgca/features/containers.py, mgca/features/store.py, mgca/features/streams.py, mgca/features/text.py,
+      mgca/features/video.py, mgca/files.py, mgca/jobs/job.py, mgca/jobs/local.py, mgca/limits.py,
+      mgca/progress.py, mgca/report/style.py, mgca/report/timelines.py, mgca/scoring/exam.py, mgca/segments.py,
+      mgca/storage.py, mgca/workspace.py]
     params: [timelines, best, lambda_base, lambda_retain, n_coarse, defaults.decoding, "datasets.${dataset}.decoding"]
     plots:
       - plots/${dataset}/timelines.png: {cache: false}
@@ -230,8 +242,8 @@ stages:
       deps: [
         "work/${dataset}/splits.json", "work/${dataset}/detectors/${key}", "work/${dataset}/projections/${key}",
         stages/__init__.py, stages/losses.py, mgca/config, mgca/data/dataset.py, mgca/data/findings.py,
-        mgca/data/names.py, mgca/data/splits.py, mgca/errors.py, mgca/features/clock.py, mgca/storage.py,
-        mgca/workspace.py]
+        mgca/data/names.py, mgca/data/splits.py, mgca/errors.py, mgca/features/clock.py, mgca/files.py,
+        mgca/limits.py, mgca/report/records.py, mgca/storage.py, mgca/workspace.py]
       plots:
         - plots/${dataset}/charts/losses/${key}.json:
             {cache: false, template: stages/charts/curves.json, x: epoch, y: loss, title: "Losses, ${key}"}
@@ -239,13 +251,14 @@ stages:
   learn:
     cmd: python -m stages.learn
     deps: [
-      "work/${dataset}/prepared/dataset.json", "work/${dataset}/features.json",
-      "work/${dataset}/text.safetensors",
+      "work/${dataset}/prepared/dataset.json", "work/${dataset}/text.safetensors",
+      "work/${dataset}/features.json",
       stages/__init__.py, stages/learn.py, mgca/config, mgca/data/dataset.py, mgca/data/findings.py,
       mgca/data/names.py, mgca/data/splits.py, mgca/devices.py, mgca/errors.py, mgca/features/clock.py,
-      mgca/features/store.py, mgca/features/streams.py, mgca/features/text.py, mgca/jobs/cluster.py,
-      mgca/jobs/job.py, mgca/jobs/local.py, mgca/jobs/pools.py, mgca/jobs/ray_setup.py, mgca/jobs/reuse.py,
-      mgca/model, mgca/progress.py, mgca/storage.py, mgca/training, mgca/workspace.py]
+      mgca/features/store.py, mgca/features/streams.py, mgca/features/text.py, mgca/files.py,
+      mgca/jobs/cluster.py, mgca/jobs/job.py, mgca/jobs/local.py, mgca/jobs/pools.py, mgca/jobs/ray_setup.py,
+      mgca/jobs/reuse.py, mgca/limits.py, mgca/model, mgca/progress.py, mgca/storage.py, mgca/training,
+      mgca/workspace.py]
     params: [best.model, models, seed, n_neg, defaults.network, defaults.schedule, defaults.supervision,
       "datasets.${dataset}.network", "datasets.${dataset}.schedule", "datasets.${dataset}.supervision"]
     outs:
@@ -256,7 +269,7 @@ stages:
     deps: [
       "work/${dataset}/whole", "work/${dataset}/prepared/dataset.json",
       stages/__init__.py, stages/export.py, mgca/config, mgca/data/dataset.py, mgca/detect/bundle.py,
-      mgca/errors.py, mgca/features/clock.py, mgca/storage.py, mgca/workspace.py]
+      mgca/errors.py, mgca/features/clock.py, mgca/files.py, mgca/limits.py, mgca/storage.py, mgca/workspace.py]
     params: [best, templates, lambda_base, lambda_retain, n_coarse,
       defaults.features, defaults.decoding, "datasets.${dataset}.features", "datasets.${dataset}.decoding"]
     outs:
@@ -267,13 +280,13 @@ stages:
     deps: [
       "metrics/${dataset}/details", "plots/${dataset}/charts", "plots/${dataset}/timelines.png",
       "work/${dataset}/detectors", "work/${dataset}/prepared/dataset.json", "work/${dataset}/splits.json",
-      "work/${dataset}/features.json", "work/${dataset}/text.safetensors", mgca/report/page.html,
+      "work/${dataset}/text.safetensors", "work/${dataset}/features.json", mgca/report/page.html,
       mgca/report/paper.yaml,
       stages/__init__.py, stages/report.py, mgca/config, mgca/data/dataset.py, mgca/data/findings.py,
-      mgca/data/names.py, mgca/data/splits.py, mgca/errors.py, mgca/features/clock.py, mgca/report/cells.py,
-      mgca/report/figures.py, mgca/report/formats.py, mgca/report/grid.py, mgca/report/page.py,
-      mgca/report/provenance.py, mgca/report/style.py, mgca/scoring/results.py, mgca/storage.py,
-      mgca/workspace.py]
+      mgca/data/names.py, mgca/data/splits.py, mgca/errors.py, mgca/features/clock.py, mgca/files.py,
+      mgca/limits.py, mgca/report/cells.py, mgca/report/figures.py, mgca/report/formats.py, mgca/report/grid.py,
+      mgca/report/leftovers.py, mgca/report/page.py, mgca/report/provenance.py, mgca/report/style.py,
+      mgca/scoring/results.py, mgca/storage.py, mgca/workspace.py]
     params: [splits, ratios, lambda_base, lambda_retain, n_coarse, n_neg, seed, split_seed, data_root,
       templates, defaults, "datasets.${dataset}", models, best, results, tables, sweep, timelines]
     outs:

@@ -1,36 +1,44 @@
 """The one kind of error that is the user's to fix."""
 
+import errno
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from pydantic import ValidationError
+
+_INTERRUPTED = 130
 
 
 class InputError(Exception):
     """Bad input. The message names the file or key, and the fix."""
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    from_torch = isinstance(error, RuntimeError) and re.search(
+        "out of memory|can't allocate memory", str(error)
+    )
+    return isinstance(error, MemoryError) or bool(from_torch)
+
+
 @contextmanager
 def exit_on_bad_input() -> Iterator[None]:
-    """End the program with one message, and no traceback, on bad input or a file that cannot be used."""
+    """End the program with one message, and no traceback, on what is not a fault in the code."""
     try:
         yield
     except BrokenPipeError:  # the reader has seen enough, as with `| head`
         sys.exit(1)
+    except KeyboardInterrupt:
+        print("Interrupted. Run the command again to carry on.", file=sys.stderr)
+        sys.exit(_INTERRUPTED)
     except (InputError, OSError) as error:
-        sys.exit(f"error: {error}")
-
-
-def read_text(path: Path) -> str:
-    """A text file that a user supplied."""
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel, 'CSV UTF-8').") from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
+        is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        sys.exit(f"error: {error}" + ". Free some space, and run the command again to carry on." * is_full)
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        sys.exit("error: Out of memory. Close other programs, or use shorter videos or fewer classes.")
 
 
 def explain(error: ValidationError, *prefix: str) -> str:

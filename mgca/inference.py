@@ -8,6 +8,7 @@ import torch
 
 from mgca.data.dataset import Video
 from mgca.decoding.proposals import Proposals
+from mgca.errors import InputError
 from mgca.features.store import FeatureStore
 from mgca.features.streams import Stream
 from mgca.jobs.job import Worker
@@ -47,7 +48,7 @@ def _propose_in(
 
 
 @torch.inference_mode()
-def propose(detector: Detector, stream: Stream, video: int) -> Proposals:
+def propose(detector: Detector, stream: Stream, video: int, name: str = "a video") -> Proposals:
     """One proposal for every position of one whole video.
 
     A long one goes in stretches, each with all the context that can reach it, so the result is the same.
@@ -55,12 +56,14 @@ def propose(detector: Detector, stream: Stream, video: int) -> Proposals:
     network, steps = detector.network, len(stream.values)
     margin = (network.window // 2 + 4) * 2**network.levels
     length = steps if network.global_last_level else _STRETCH
-    return Proposals.join(
-        [
-            _propose_in(detector, stream, video, first, first + length, margin)
-            for first in range(0, steps, length)
-        ]
-    )
+    firsts = range(0, steps, length)
+    found = Proposals.join([_propose_in(detector, stream, video, at, at + length, margin) for at in firsts])
+    if not all(np.isfinite(column).all() for column in vars(found).values()):
+        raise InputError(
+            f"The detector's outputs for {name} are not finite. Check that its features have the same scale "
+            "as those that it was trained on."
+        )
+    return found
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,6 @@ class Inference:
         detector = load_detector(self.detector, self.store.signatures["video"], worker.device)
         parts = []
         for index, video in enumerate(self.videos):
-            parts.append(propose(detector, self.store.video(video, detector.network), index))
+            parts.append(propose(detector, self.store.video(video, detector.network), index, video.name))
             worker.tick()
         Proposals.join(parts).save(target)

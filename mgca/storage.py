@@ -2,9 +2,7 @@
 
 import hashlib
 import json
-import os
-import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -16,42 +14,10 @@ import safetensors.numpy
 from pydantic_core import to_jsonable_python
 
 from mgca.errors import InputError
+from mgca.files import atomically
 
 _VERSIONS = {"text": 2, "model": 2}  # every other kind is at version 1
 Arrays = Mapping[str, np.ndarray]
-
-
-@contextmanager
-def atomically(path: Path) -> Iterator[Path]:
-    """Yield a name to write to. The file appears at `path` only once it is complete."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.getpid()}.{path.name}")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_text(path: Path, text: str) -> None:
-    with atomically(path) as partial:
-        partial.write_text(text, encoding="utf-8", newline="")
-
-
-def write_json(path: Path, value: object, indent: int | None = 1) -> None:
-    text = json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False, default=to_jsonable_python)
-    write_text(path, text + "\n")
-
-
-def write_records(path: Path, records: Iterable[Mapping[str, object]]) -> None:
-    """A chart's data, with one record on each line, so that git shows which of them changed.
-
-    DVC puts it unescaped into a script element, so a zero-width space keeps a name from closing that.
-    """
-    lines = (
-        json.dumps(record, ensure_ascii=False, allow_nan=False).replace("<", "<\u200b") for record in records
-    )
-    write_text(path, "[\n" + ",\n".join(lines) + "\n]\n")
 
 
 def save_arrays(path: Path, kind: str, arrays: Arrays, **about: object) -> None:
@@ -64,11 +30,18 @@ def save_arrays(path: Path, kind: str, arrays: Arrays, **about: object) -> None:
         partial.write_bytes(safetensors.numpy.save(contiguous, metadata={"mgca": header}))
 
 
+def _about(file: Any) -> dict[str, Any]:
+    try:
+        return dict(json.loads((file.metadata() or {})["mgca"]))
+    except (KeyError, ValueError, TypeError):
+        return {}
+
+
 @contextmanager
 def _opened(path: Path, kind: str | None) -> Iterator[tuple[Any, dict[str, Any]]]:
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
-            about = json.loads((file.metadata() or {}).get("mgca", "{}"))
+            about = _about(file)
             if "kind" not in about or kind not in (None, about["kind"]):
                 raise InputError(f"{path} is not an mgca {kind or 'model'} file. Check the path.")
             if about.get("version") not in range(1, _VERSIONS.get(about["kind"], 1) + 1):
@@ -100,7 +73,7 @@ def recorded_signature(path: Path) -> dict[str, str] | None:
     if path.suffix.lower() != ".safetensors":
         return None
     with safetensors.safe_open(path, framework="numpy") as file:
-        return json.loads((file.metadata() or {}).get("mgca", "{}")).get("signature")
+        return _about(file).get("signature")
 
 
 def load_arrays(path: Path, kind: str) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
@@ -124,9 +97,3 @@ def keyed(folder: Path, *inputs: object) -> Path:
     """The file in `folder` that holds, or will hold, the result made from exactly these inputs."""
     text = json.dumps(inputs, sort_keys=True, default=to_jsonable_python)
     return folder / f"{hashlib.sha256(text.encode()).hexdigest()[:32]}.safetensors"
-
-
-def publish(source: Path, target: Path) -> None:
-    """Copy a keyed result to where a stage's output belongs."""
-    with atomically(target) as partial:
-        shutil.copyfile(source, partial)

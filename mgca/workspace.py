@@ -21,6 +21,7 @@ class Workspace:
         self.metrics = root / "metrics" / dataset
         self.plots = root / "plots" / dataset
         self.timelines = self.plots / "timelines.png"
+        self.folders = self._work, self.metrics, self.plots
 
     def detector(self, group: str, model: str, split: str) -> Path:
         return self._work / "detectors" / group / model / f"{split}.safetensors"
@@ -30,6 +31,12 @@ class Workspace:
 
     def proposals(self, group: str, model: str, split: str) -> Path:
         return self._work / "proposals" / group / model / f"{split}.safetensors"
+
+    def groups(self) -> list[Path]:
+        """The folders that hold a model group's files."""
+        return [
+            one for kind in ("detectors", "projections", "proposals") for one in self._work.glob(f"{kind}/*/")
+        ]
 
     def details(self, table: str) -> Path:
         return self.metrics / "details" / f"{table}.json"

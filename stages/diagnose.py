@@ -4,8 +4,8 @@ from functools import partial
 
 from mgca.config.params import Params
 from mgca.report.diagnoses import count_errors, error_charts
+from mgca.report.records import write_records
 from mgca.scoring.exam import on_every_split
-from mgca.storage import write_records
 from mgca.workspace import Workspace
 from stages import run
 

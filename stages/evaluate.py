@@ -2,8 +2,8 @@
 
 from mgca.config.params import Params
 from mgca.report.metrics import write_results
+from mgca.report.records import write_records
 from mgca.scoring.evaluation import score_tables
-from mgca.storage import write_records
 from mgca.workspace import Workspace
 from stages import run
 

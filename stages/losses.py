@@ -5,7 +5,8 @@ from statistics import fmean
 
 from mgca.config.params import Params
 from mgca.data.splits import load_splits
-from mgca.storage import load_about, write_records
+from mgca.report.records import write_records
+from mgca.storage import load_about
 from mgca.workspace import Workspace
 from stages import run
 

@@ -7,10 +7,11 @@ from mgca.data.probes import Probes
 from mgca.demo.render import render_dataset
 from mgca.workspace import Workspace
 from stages import run
+from stages.watching import watch_links
 
 
 def prepare(params: Params, work: Workspace) -> None:
-    folder = params.declared.data_root / params.declared.dataset
+    watch_links(folder := params.folder)  # one may have been made since `locate` ran
     if params.block.source == "rendered":
         render_dataset(folder / "recipe.yaml", work.prepared, params.declared.workers)
         folder = work.prepared

@@ -1,16 +1,18 @@
 """The report page, and every table as Markdown, CSV and LaTeX."""
 
 from mgca.config.params import Params
+from mgca.files import write_text
 from mgca.report.formats import FORMATS
 from mgca.report.grid import Grid
+from mgca.report.leftovers import remove_leftovers
 from mgca.report.page import render_page
 from mgca.scoring.results import TableResult
-from mgca.storage import write_text
 from mgca.workspace import Workspace
 from stages import run
 
 
 def report(params: Params, work: Workspace) -> None:
+    remove_leftovers(params, work)
     results = [TableResult.load(work.details(name)) for name in params.results | params.tables]
     grids = [Grid.of(result, params.block.benchmark) for result in results if result.rows]
     for grid in grids:

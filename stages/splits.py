@@ -8,11 +8,10 @@ from stages import run
 
 
 def splits(params: Params, work: Workspace) -> None:
-    given = params.declared
-    dataset, folder = Dataset.load(work.dataset), given.data_root / given.dataset
+    given, dataset = params.declared, Dataset.load(work.dataset)
     published = params.block.benchmark is not None
     made = [
-        make_splits(dataset, folder, ratio, given.splits, given.split_seed, published)
+        make_splits(dataset, params.folder, ratio, given.splits, given.split_seed, published)
         for ratio in given.ratios
     ]
     every = [split for of_a_ratio in made for split in of_a_ratio]

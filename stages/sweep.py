@@ -1,8 +1,8 @@
 """Base against novel mAP as each routing threshold moves."""
 
 from mgca.config.params import Params
+from mgca.report.records import write_records
 from mgca.scoring.evaluation import score_setups
-from mgca.storage import write_records
 from mgca.workspace import Workspace
 from stages import run
 

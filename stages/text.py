@@ -2,16 +2,18 @@
 
 from mgca.config.params import Params
 from mgca.data.dataset import Dataset
-from mgca.features.vocabulary import extract_texts
-from mgca.storage import publish
+from mgca.features.vocabulary import Wording, extract_texts
+from mgca.files import copy_file
 from mgca.workspace import Workspace
 from stages import run
 
 
 def text(params: Params, work: Workspace) -> None:
-    dataset, clip = Dataset.load(work.dataset), params.features.clip
-    templates, device = params.declared.templates, params.declared.device
-    publish(extract_texts(dataset, templates, clip, work.store, device), work.text)
+    given, clip = params.declared, params.features.clip
+    wording = Wording.of_dataset(Dataset.load(work.dataset), given.templates)
+    wording.require_fit(clip, params.folder)
+    device = "auto" if given.cluster else given.device  # the GPUs may all be on other nodes
+    copy_file(extract_texts(wording, clip, work.store, device), work.text)
 
 
 if __name__ == "__main__":

@@ -102,12 +102,12 @@ def synthetic_store(index, dataset, width=8):
     return FeatureStore(index)
 
 
-def write_video(path, times, size=(64, 48), codec="libx264", rotation=0, title=None):
+def write_video(path, times, size=(64, 48), codec="libx264", rotation=0, title=None, options=None):
     """Frame i appears at `times[i]` seconds. Upright, it shows i in binary as eight stripes, and `size`."""
     width, height = size
     stored = size if rotation % 180 == 0 else size[::-1]
     path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(str(path), "w") as container:
+    with av.open(str(path), "w", options=options) as container:
         rate = Fraction(1 / (times[-1] - times[-2])).limit_denominator(1001)
         stream = container.add_stream(codec, rate, width=stored[0], height=stored[1], pix_fmt="yuv420p")
         stream.codec_context.time_base = 1 / rate if path.suffix == ".avi" else Fraction(1, 30000)

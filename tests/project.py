@@ -32,14 +32,27 @@ class Project:
     def write_params(self, changes):
         (self.root / "params.yaml").write_text(yaml.safe_dump(raw_params(changes), sort_keys=False))
 
-    def attempt(self, *command):
+    def start(self, *command):
+        """In a process group of its own, as from a terminal."""
         environment = {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "CUDA_VISIBLE_DEVICES": "",
             "DVC_SITE_CACHE_DIR": str(self.root / ".dvc" / "tmp" / "site"),
         }
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        return subprocess.run(command, cwd=self.root, env=os.environ | environment, text=True, **pipes)
+        return subprocess.Popen(
+            command, cwd=self.root, env=os.environ | environment, text=True, start_new_session=True, **pipes
+        )
+
+    def attempt(self, *command):
+        with self.start(*command) as process:
+            output, _ = process.communicate()
+        return subprocess.CompletedProcess(command, process.returncode, output)
+
+    def edit(self, path, old, new):
+        text = (self.root / path).read_text(encoding="utf-8")
+        assert old in text
+        (self.root / path).write_text(text.replace(old, new), encoding="utf-8")
 
     def run(self, *command):
         done = self.attempt(*command)

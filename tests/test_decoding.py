@@ -3,6 +3,7 @@ import math
 import numpy as np
 from builders import decoding, rows_of, segments
 from hypothesis import given
+from hypothesis import settings as with_settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -12,7 +13,7 @@ from mgca.decoding.evidence import Evidence
 from mgca.decoding.nms import suppress
 from mgca.decoding.proposals import Proposals
 from mgca.decoding.rivalry import Contest
-from mgca.decoding.routing import Route, route
+from mgca.decoding.routing import Route, route, route_weights
 from mgca.features.clock import Clock
 from mgca.features.streams import Stream
 from mgca.features.text import ClassTexts
@@ -157,3 +158,44 @@ def test_soft_nms_equals_a_plain_loop(seed, count, limit, least):
     ]
     settings = decoding(max_detections=limit, min_score=least)
     assert_allclose(rows_of(suppress(segments(*rows), settings)), plain_soft_nms(rows, settings))
+
+
+def random_proposals(rng, count, **heads):
+    """Some are empty, and some reach or lie outside the video. Scores often fall on a threshold."""
+    start = rng.uniform(-10, 25, count)
+    end = start + rng.choice([0, 1e-7, 0.3, 5, 40], count)
+    return proposals(*zip(start, end, *rng.integers(0, 11, (3, count)) / 10, strict=True), **heads)
+
+
+TENTHS = st.integers(0, 10).map(lambda tenths: tenths / 10)
+HEADS = st.fixed_dictionaries({"classifier": st.booleans(), "predictor": st.booleans()})
+SWITCHES = ("fine", "base_competes", "soft_routing", "proposal_scores", "projection", "clip_for_base")
+SETTINGS = st.fixed_dictionaries(
+    {"lambda_base": TENTHS, "lambda_retain": TENTHS, "n_coarse": st.integers(1, 5)}
+    | {"decoder": st.sampled_from(["paper", "open", "authors", "clip"])}
+    | dict.fromkeys(SWITCHES, st.booleans())
+)
+
+
+@with_settings(max_examples=300)
+@given(st.integers(0, 10**6), st.integers(1, 40), HEADS, SETTINGS, st.sampled_from([ALL, NOVEL, ALL[:1]]))
+def test_every_detection_is_inside_its_video_and_starts_before_it_ends(
+    seed, count, heads, chosen, vocabulary
+):
+    found = random_proposals(np.random.default_rng(seed), count, **heads)
+    for label, start, end, score in decoded(found, vocabulary, **chosen):
+        assert 0 <= start < end <= 16
+        assert 0 <= score <= 1 + 1e-6
+        assert label in vocabulary
+
+
+@given(st.integers(0, 10**6), HEADS, TENTHS, TENTHS)
+def test_routing_puts_each_proposal_in_exactly_one_place(seed, heads, lambda_retain, lambda_base):
+    found = random_proposals(np.random.default_rng(seed), 30, **heads)
+    as_base, as_novel = route_weights(found, decoding(lambda_retain=lambda_retain, lambda_base=lambda_base))
+    for row, place in enumerate(route(found, lambda_retain, lambda_base)):
+        dropped = heads["predictor"] and found.presence[row, 0] < lambda_retain
+        base = not dropped and heads["classifier"] and found.base_probability[row, 0] >= lambda_base
+        novel = not dropped and not base
+        assert [place == one for one in Route] == [dropped, base, novel]
+        assert (as_base[row].sum(), as_novel[row]) == (found.base_probability[row].sum() * base, novel)

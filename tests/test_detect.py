@@ -137,7 +137,13 @@ def test_a_model_file_cannot_choose_a_stranger_s_weights(changes, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "arguments", [{"classes": ["run", float("nan")]}, {"classes": []}, {"classes": "run", "top": -1}]
+    "arguments",
+    [
+        {"classes": ["run", float("nan")]},
+        {"classes": []},
+        {"classes": map(str, range(5001))},
+        {"classes": "run", "top": -1},
+    ],
 )
 def test_bad_arguments_in_python_raise_input_error(arguments, video):
     with pytest.raises(InputError):

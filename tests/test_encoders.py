@@ -1,11 +1,16 @@
 """The real pretrained encoders."""
 
 import csv
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from builders import params
+from test_feature_files import Trap
 from transformers import AutoProcessor, XCLIPModel
 
 from mgca.config.sources import ClipEncoder
@@ -30,6 +35,23 @@ def test_a_text_that_would_be_cut_short_is_refused():
     assert clip.encode_texts(["run " * 70]).shape == (1, 512)
     with pytest.raises(InputError, match="too long for the text encoder, which reads 77 tokens"):
         clip.encode_texts(["walk", "run " * 80])
+
+
+def test_weights_cannot_run_code(tmp_path):
+    torch.save(Trap(tmp_path / "sprung"), tmp_path / "weights.pt")
+    with pytest.raises(InputError, match=r"weights\.pt are damaged, or hold more than tensors"):
+        Clip(ClipEncoder(model="ViT-S-32", pretrained=str(tmp_path / "weights.pt"), fps=1), "cpu")
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_weights_that_cannot_be_downloaded_get_a_message(tmp_path):
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path), "MGCA_CACHE": str(tmp_path)}
+    command = [Path(sys.executable).with_name("mgca"), "detect", "any.mp4", "--classes", "run"]
+    done = subprocess.run(command, env=os.environ | offline, capture_output=True, text=True, check=False)
+    assert done.returncode == 1
+    assert done.stderr.startswith("error: CLIP ViT-B-32-quickgelu/openai cannot be loaded")
+    assert "huggingface.co can be reached" in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 def test_an_unknown_model_is_refused():

@@ -137,6 +137,8 @@ def test_files_reach_the_store_with_their_clock(files, clock, root):
         (VALUES[:, :, None, None], "of shape (40, 3, 1, 1)"),
         (VALUES[:0], "of shape (0, 3)"),
         (VALUES * np.nan, "NaN or infinite"),
+        (VALUES + np.inf, "NaN or infinite"),
+        (VALUES.astype("f8") * 1e300, "NaN or infinite"),
     ],
 )
 def test_a_faulty_array_is_named(values, message, root):
@@ -144,6 +146,30 @@ def test_a_faulty_array_is_named(values, message, root):
     [error] = inspected(root, {"clock": "fixed", "fps": 2})[1].errors
     assert "c.npy" in error
     assert message in error
+
+
+@pytest.mark.parametrize(
+    ("shapes", "message"),
+    [
+        ([(40, 3), (50, 3), (3, 60)], "c has width 60, and most have 3"),
+        ([(3, 40), (3, 50), (3, 60)], "equally long"),
+    ],
+)
+def test_channels_first_is_noticed_even_where_any_length_would_do(shapes, message, root):
+    for name, shape in zip(("v_-a", "b.1", "c"), shapes, strict=True):
+        np.save(root / "features" / f"{name}.npy", np.ones(shape))
+    [error] = inspected(root, {"clock": "spread"})[1].errors
+    assert message in error
+    assert "Channels seem to come first" in error
+
+
+def test_a_header_that_claims_more_than_memory_holds_is_a_damaged_file(tmp_path):
+    with (tmp_path / "a.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "<f4", "fortran_order": False, "shape": (2**45, 512)}
+        )
+    with pytest.raises(InputError, match=r"a\.npy cannot be read"):
+        read_array(tmp_path / "a.npy")
 
 
 def test_a_file_that_records_another_encoder_is_refused(root):

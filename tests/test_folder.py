@@ -150,6 +150,69 @@ def test_the_layout_can_skip_videos_labels_and_bad_instances(root):
     assert (content(dataset), findings.errors) == (EXPECTED, [])
 
 
+@pytest.mark.parametrize("factor", [30, 1000])
+@pytest.mark.parametrize("drop", [False, True])
+def test_times_in_another_unit_get_one_message_and_are_never_dropped_quietly(factor, drop, root):
+    rows = [
+        f"{name},{subset},Leap,{factor * at},{factor * (at + 1)}"
+        for name, subset in (("one", "train"), ("quiet", "test"))
+        for at in (0, 5, 9, 20)
+    ]
+    [error] = read(root, "\n".join(["video,subset,label,start,end", *rows]), drop_bad_instances=drop)[
+        1
+    ].errors
+    assert "annotations.csv" in error
+    assert "Give times in seconds, not frames or milliseconds" in error
+
+
+def test_json_cannot_put_a_video_in_both_subsets(root):
+    text = '{"database": {"one": {"subset": "train"}, "one": {"subset": "test"}}}'
+    [error] = read(root, text, "annotations.json")[1].errors
+    assert "annotations.json lists 'one' twice" in error
+
+
+def test_a_copy_of_a_training_video_among_the_test_videos_is_pointed_out(root):
+    def copies():
+        return [warning for warning in read(root)[1].warnings if "is a copy of the training video" in warning]
+
+    assert not copies()
+    shutil.copy(root / "videos/one.mp4", root / "videos/quiet.mov")
+    assert "quiet.mov" in copies()[0]
+
+
+def test_a_video_id_cannot_reach_outside_the_folder(root):
+    shutil.copy(root / "videos/one.mp4", root / "secret.mp4")
+    [error] = read(root, CSV + "../secret,train,Leap,1,2")[1].errors
+    assert "../secret is not in" in error
+
+
+def test_a_link_to_a_folder_above_is_not_followed_for_ever(root):
+    (root / "videos/day 2/again").symlink_to(root / "videos")
+    assert content(read(root)[0]) == EXPECTED
+
+
+def test_too_many_classes_are_refused_before_any_video_is_read(root, monkeypatch):
+    monkeypatch.setattr(probes, "measure_video", None)
+    [error] = read(root, CSV + "".join(f"one,train,class {number},1,2\n" for number in range(4999)))[1].errors
+    assert "5001 classes, and the limit is 5000" in error
+
+
+def test_too_large_an_annotation_file_is_refused_unread(root):
+    with (root / "annotations.csv").open("wb") as file:
+        file.truncate(10**10)
+    [error] = inspect(root, Expectations(), Probes())[1].errors
+    assert "annotations.csv holds 10000 MB, and the limit is 500 MB" in error
+
+
+def test_check_finds_a_name_that_the_text_encoder_would_cut_short(root, capsys):
+    (root / "annotations.csv").write_text(CSV.replace("Leap", "leap " * 80), encoding="utf-8")
+    with pytest.raises(SystemExit):
+        main(["check", "."])
+    [error] = [line for line in capsys.readouterr().out.splitlines() if line.startswith("error: ")]
+    assert "in the annotations or classes.csv: 'The action of leap leap" in error
+    assert "77 tokens" in error
+
+
 def test_a_file_is_read_again_only_once_it_changes(root, monkeypatch):
     measured, measure = [], probes.measure_video
     monkeypatch.setattr(probes, "measure_video", lambda path: measured.append(path.name) or measure(path))

@@ -109,6 +109,10 @@ def test_a_number_that_pyyaml_takes_for_text_is_a_number(tmp_path):
         ({"tables.n_coarse.rows": [{"name": False}]}, "Put it in quotes"),
         ({"tables.n_coarse.rows": [{"decoder": "authors", "fine": False}]}, "always takes the fine step"),
         ({"lambda_base": 1.5}, "lambda_base: Input should be less than or equal to 1, not 1.5"),
+        ({"lambda_base": True}, "lambda_base: give a number"),
+        ({"n_neg": 2.5}, "n_neg: Input should be a valid integer"),
+        ({"defaults.schedule.epochs": "many"}, "defaults.schedule.epochs: Input should be a valid integer"),
+        ({"datasets.demo.features.clip.fps": 1e9}, "fps: Input should be less than or equal to 1000"),
         ({"lamda_base": 0.5}, "lamda_base: unknown key"),
         ({"splits": [0, 0]}, "splits: list at least one value, and none twice"),
         ({"dataset": "other"}, "other has no block under `datasets`"),
@@ -118,3 +122,16 @@ def test_a_number_that_pyyaml_takes_for_text_is_a_number(tmp_path):
 def test_a_mistake_is_refused_by_name(changes, message, tmp_path):
     with pytest.raises(InputError, match=f"params.yaml: .*{re.escape(message)}"):
         load(tmp_path, changes)
+
+
+@pytest.mark.parametrize("name", ["..", ".", "../up", "/root", "a\\..\\b"])
+def test_a_row_s_name_is_a_plain_file_name(name, tmp_path):
+    [row] = load(tmp_path, {"tables.n_coarse.rows": [{"name": name}]}).tables["n_coarse"].rows
+    assert re.fullmatch(r"\w[\w.]*", row.slug)
+
+
+def test_params_cannot_run_code(tmp_path):
+    (tmp_path / "params.yaml").write_text(f"seed: !!python/object/apply:os.mkdir ['{tmp_path}/sprung']")
+    with pytest.raises(InputError, match=r"params\.yaml"):
+        Params.load(tmp_path / "params.yaml")
+    assert not (tmp_path / "sprung").exists()

@@ -137,7 +137,11 @@ def test_the_report_stands_alone_and_shows_no_figure_of_the_paper(finished):
 
 def test_a_threshold_by_experiment_only_decodes_and_equals_its_row(project):
     before = project.read(MAIN)
-    assert stages_run(project.run("dvc", "exp", "run", "-S", "lambda_base=0.6")) == {*DECODING, "report"}
+    assert stages_run(project.run("dvc", "exp", "run", "-S", "lambda_base=0.6")) == {
+        *DECODING,
+        "locate",
+        "report",
+    }
     assert project.read(MAIN)["mAP_base"] != before["mAP_base"]
     row = json.loads(project.run("git", "show", "HEAD:metrics/demo/lambda_base/75_0.6.json"))
     assert project.read(MAIN) == row | {"diff": 0, "ci95": 0}
@@ -184,7 +188,7 @@ def test_a_threshold_by_experiment_only_decodes_and_equals_its_row(project):
 )
 def test_each_kind_of_param_outdates_just_its_stages(changes, stale, project):
     project.write_params(TINY | changes)
-    assert project.stale_stages() == (set() if stale is None else {*stale, "report"})
+    assert project.stale_stages() == {"locate", *([] if stale is None else [*stale, "report"])}
 
 
 def test_a_new_table_and_model_need_params_alone_and_train_alone(project):
@@ -195,7 +199,13 @@ def test_a_new_table_and_model_need_params_alone_and_train_alone(project):
     table = {"group": "ablation", "task": "ov", "rows": rows}
     project.write_params(TINY | {"models.ablation.narrow": {"width": 16}, "tables.width": table})
     output = project.run("dvc", "repro", "table@width")
-    assert stages_run(output) == {"project@ablation", "train@ablation", "infer@ablation", "table@width"}
+    assert stages_run(output) == {
+        "locate",
+        "project@ablation",
+        "train@ablation",
+        "infer@ablation",
+        "table@width",
+    }
     assert "detectors: 2 to make, 14 reused" in output
     assert "projections: 0 to make" in output
     assert project.read("metrics/demo/width/75_narrow.json")["diff"] != 0
@@ -259,7 +269,10 @@ def test_a_second_clone_pulls_the_results_and_runs_nothing(project, tmp_path):
     clone = Project(tmp_path / "clone")
     clone.run("dvc", "pull")
     assert stages_run(clone.run("dvc", "repro")) == set()
-    assert stages_run(clone.run("dvc", "exp", "run", "-S", "n_coarse=1", "evaluate")) == {"evaluate"}
+    assert stages_run(clone.run("dvc", "exp", "run", "-S", "n_coarse=1", "evaluate")) == {
+        "locate",
+        "evaluate",
+    }
     row = project.read("metrics/demo/n_coarse/75_1.json")
     assert clone.read("metrics/demo/zero_shot/75_MGCA-Net.json")["mAP"] == row["mAP"]
 

@@ -10,8 +10,8 @@ from builders import ROOT, params
 from mgca.report.figures import class_bars
 from mgca.report.formats import as_csv, as_latex, as_markdown
 from mgca.report.grid import Grid
+from mgca.report.records import write_records
 from mgca.scoring.results import Measure, RowResult, TableResult
-from mgca.storage import write_records
 
 NASTY = r"=1+1 | <b>$x_1$</b> & 5% \input{a}"
 

@@ -22,6 +22,7 @@ from mgca.segments import tiou
 from mgca.storage import load_arrays
 from mgca.training import batches
 from mgca.training.batches import Sample, Samples
+from mgca.training.checkpoint import Checkpoint
 from mgca.training.detector import DetectorTraining
 from mgca.training.lesson import Lesson
 from mgca.training.loop import average_decay, fit, make_optimizer, rate_factor
@@ -160,21 +161,30 @@ def test_only_matrices_and_kernels_decay():
     assert (decaying["weight_decay"], kept["weight_decay"]) == (0.05, 0)
 
 
-def test_the_result_is_the_average_of_the_weights():
+def fitted(module, losses_of, schedule, folder):
+    rng = np.random.default_rng(0)
+    return fit(module, [0], losses_of, schedule, rng, list, Checkpoint(folder / "none", rng, "cpu"))
+
+
+def test_the_result_is_the_average_of_the_weights(tmp_path):
     # Adam moves a weight with a constant gradient by the learning rate: to -1, then -2.
     module = nn.ParameterList([torch.zeros(1)])
     schedule = small_model(learning_rate=1, epochs=2, warmup_epochs=1).schedule
-    history = fit(
-        module, [0], lambda _: {"loss": 5 * module[0].sum()}, schedule, np.random.default_rng(0), list
-    )
+    history = fitted(module, lambda _: {"loss": 5 * module[0].sum()}, schedule, tmp_path)
     assert module[0].item() == approx(2 / 11 * (0.9 * -1) + 9 / 11 * -2, abs=1e-5)
     assert [epoch["loss"] for epoch in history] == approx([0, -5], abs=1e-4)
 
 
-def test_a_loss_that_turns_nan_stops_the_run():
-    module, rng = nn.ParameterList([torch.zeros(1)]), np.random.default_rng(0)
+def test_a_loss_that_turns_nan_stops_the_run(tmp_path):
+    module = nn.ParameterList([torch.zeros(1)])
     with pytest.raises(InputError, match="not finite in epoch 1"):
-        fit(module, [0], lambda _: {"loss": module[0].sum() / 0}, small_model().schedule, rng, list)
+        fitted(module, lambda _: {"loss": module[0].sum() / 0}, small_model().schedule, tmp_path)
+
+
+def test_outputs_that_are_not_finite_are_refused_and_not_scored_as_misses():
+    detector = Detector(small_model().network, 4, ["a"]).frozen()
+    with pytest.raises(InputError, match="outputs for huge are not finite"):
+        propose(detector, Stream(np.full((20, 4), 3e38, "f4"), Clock(0.5, 1)), 0, "huge")
 
 
 def test_a_crop_keeps_the_instances_that_are_half_inside():

@@ -1,6 +1,7 @@
 """Video as it really comes. Each frame shows its own number, so what is read can be checked."""
 
 import struct
+from pathlib import Path
 
 import av
 import numpy as np
@@ -79,6 +80,9 @@ def test_a_damaged_packet_costs_only_the_frames_around_it(tmp_path):
 def test_what_is_no_video_is_refused_by_name(tmp_path):
     write_video(tmp_path / "other.mp4", STEADY)
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
+    (tmp_path / "stream.mp4").write_text(
+        "#EXTM3U\n#EXT-X-TARGETDURATION:3\n#EXTINF:3,\nother.mp4\n#EXT-X-ENDLIST\n"
+    )
     (tmp_path / "empty.mp4").touch()
     with av.open(str(tmp_path / "sound.mkv"), "w") as container:
         stream = container.add_stream("pcm_s16le", 8000, layout="mono")
@@ -87,8 +91,65 @@ def test_what_is_no_video_is_refused_by_name(tmp_path):
         container.mux(stream.encode(frame))
     for name, message in [
         ("list.mp4", "cannot be read"),
+        ("stream.mp4", "cannot be read"),
         ("empty.mp4", "cannot be read"),
         ("sound.mkv", "has no video"),
     ]:
         with pytest.raises(InputError, match=f"{name} {message}"):
             measure_video(tmp_path / name)
+
+
+def test_a_name_that_looks_like_a_protocol_is_a_local_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_video(tmp_path / "other.mp4", STEADY)
+    with pytest.raises(InputError, match="No such file"):
+        measure_video(Path("concat:other.mp4"))
+    write_video(tmp_path / "concat:other.mp4", STEADY[:25])
+    assert measure_video(Path("concat:other.mp4")) == (approx(1), 25)
+
+
+@pytest.mark.parametrize("kept", [0.6, 0.8, 0.99])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.mp4", {}),
+        ("a.mp4", {"options": {"movflags": "faststart"}}),
+        ("a.mkv", {}),
+        ("a.webm", {"codec": "libvpx-vp9"}),
+        ("a.avi", {"codec": "mpeg4"}),
+    ],
+)
+def test_a_truncated_video_never_passes_for_a_shorter_one(name, options, kept, tmp_path):
+    content = write_video(tmp_path / name, np.arange(250) / 25, **options).read_bytes()
+    (tmp_path / name).write_bytes(content[: int(kept * len(content))])
+    with pytest.raises(InputError, match=f"{name} (is cut short|cannot be read)"):
+        measure_video(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.mp4", {}),
+        ("a.mp4", {"movflags": "frag_keyframe+empty_moov"}),
+        ("a.mkv", {}),
+        ("a.mkv", {"live": "1"}),
+    ],
+)
+def test_a_recording_of_unstated_length_or_with_a_trailer_is_whole(name, options, tmp_path):
+    path = write_video(tmp_path / name, STEADY, options=options)
+    path.write_bytes(path.read_bytes() + b"a camera's own notes")
+    assert measure_video(path)[1] == 75
+
+
+@pytest.mark.parametrize("options", [{}, {"live": "1"}])
+def test_a_video_past_the_longest_is_refused(options, tmp_path):
+    with pytest.raises(InputError, match=r"a\.mkv lasts 30\.0 hours, and the limit is 24"):
+        measure_video(write_video(tmp_path / "a.mkv", np.arange(180) * 600.0, options=options))
+
+
+def test_frames_past_the_largest_are_refused(tmp_path):
+    content = bytearray(write_video(tmp_path / "a.avi", STEADY, codec="rawvideo").read_bytes())
+    struct.pack_into("<II", content, content.index(b"strf") + 12, 12000, 9000)
+    (tmp_path / "a.avi").write_bytes(content)
+    with pytest.raises(InputError, match="frames of 12000 × 9000, and the limit is"):
+        measure_video(tmp_path / "a.avi")

@@ -12,12 +12,13 @@ from mgca.data.findings import in_order
 from mgca.data.inspection import Expectations, inspect
 from mgca.data.probes import Probes
 from mgca.errors import InputError
+from mgca.features.vocabulary import PLAIN_CLIP, PLAIN_TEMPLATES, Wording
 
 
-def _expectations(folder: Path, name: str | None) -> Expectations:
+def _params(folder: Path, name: str | None) -> Params | None:
     """In a project, by the block that is named, or that the folder belongs to, or else by `custom`."""
     if name is None and not Path("params.yaml").exists():
-        return Expectations()
+        return None
     declared = Params.load().declared
     own = [one for one in declared.datasets if (declared.data_root / one).resolve() == folder.resolve()]
     name = name or next((one for one in (*own, "custom") if one in declared.datasets), declared.dataset)
@@ -27,7 +28,7 @@ def _expectations(folder: Path, name: str | None) -> Expectations:
             f"{name} is rendered from a recipe. Check work/{name}/prepared after `dvc repro prepare`."
         )
     print(f"Reading it as datasets.{name} in params.yaml.")
-    return Expectations.of(params)
+    return params
 
 
 def _spread(lengths: list[float]) -> str:
@@ -55,8 +56,14 @@ def run(args: Namespace) -> None:
         raise InputError(
             f"{args.folder} is not a folder. Give the one that holds the annotations and videos/."
         )
-    dataset, findings = inspect(args.folder, _expectations(args.folder, args.dataset), Probes())
+    params = _params(args.folder, args.dataset)
+    dataset, findings = inspect(args.folder, Expectations.of(params) if params else Expectations(), Probes())
     if dataset is not None and dataset.videos:
+        clip, templates = (
+            (params.features.clip, params.declared.templates) if params else (PLAIN_CLIP, PLAIN_TEMPLATES)
+        )
+        with findings.collecting():
+            Wording.of_dataset(dataset, templates).require_fit(clip, args.folder)
         _print_summary(dataset)
     warnings, errors = (
         in_order(findings.warnings),

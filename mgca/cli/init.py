@@ -52,7 +52,9 @@ def run(args: Namespace) -> None:
     for name, source in sources.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         if source.is_dir():
-            shutil.copytree(source, folder / name, ignore=shutil.ignore_patterns("__pycache__", _PACKED))
+            shutil.copytree(
+                source, folder / name, ignore=shutil.ignore_patterns("__pycache__", "lock", _PACKED)
+            )
         else:
             shutil.copyfile(source, folder / name)
     _first_commit(folder, list(sources))

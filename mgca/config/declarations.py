@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, Field, field_validator
 
-from mgca.config.settings import Compute, Count, Frozen, Share, Task
+from mgca.config.settings import Compute, Count, Frozen, Natural, Share, Task, Whole
 
 T = TypeVar("T")
 Overrides = dict[str, Any]
@@ -77,20 +77,20 @@ class Sweep(Frozen):
 
 
 class Timelines(Frozen):
-    videos: Annotated[int, Field(ge=1, le=20)]
+    videos: Annotated[Whole, Field(ge=1, le=20)]
     rows: Rows
 
 
 class Declarations(Compute):
     dataset: Name
-    splits: Distinct[Annotated[int, Field(ge=0, lt=1000)]]
-    ratios: Distinct[Annotated[int, Field(gt=0, le=100)]]
+    splits: Distinct[Annotated[Whole, Field(ge=0, lt=1000)]]
+    ratios: Distinct[Annotated[Whole, Field(gt=0, le=100)]]
     lambda_base: Share
     lambda_retain: Share
     n_coarse: Count
     n_neg: Count
-    seed: Annotated[int, Field(ge=0)]
-    split_seed: int
+    seed: Natural
+    split_seed: Whole
     data_root: Path
     templates: Templates
     defaults: Sections

@@ -21,7 +21,8 @@ from mgca.config.settings import (
 )
 from mgca.config.sources import Features, Layout
 from mgca.config.tables import Row, Setup, Table
-from mgca.errors import InputError, explain, read_text
+from mgca.errors import InputError, explain
+from mgca.files import read_text
 
 Section = TypeVar("Section", bound=Frozen)
 _TRAINED: dict[str, type[Frozen]] = {"network": Network, "schedule": Schedule, "supervision": Supervision}
@@ -69,6 +70,7 @@ class Params:
                 f"dataset: {declared.dataset} has no block under `datasets`. Use one of {choices}"
             )
         self.block = declared.datasets[declared.dataset]
+        self.folder = declared.data_root / declared.dataset
         self.layout = self._section(Layout, "layout")
         self.features = self._section(Features, "features")
         self.scoring = self._section(Scoring, "scoring")

@@ -2,14 +2,24 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-Count = Annotated[int, Field(ge=1)]
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Rate = Annotated[float, Field(ge=0, lt=1)]
-Overlap = Annotated[float, Field(gt=0, le=1)]
+
+def _no_truth_value(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("give a number")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_no_truth_value)]
+Real = Annotated[float, BeforeValidator(_no_truth_value)]
+Count = Annotated[Whole, Field(ge=1)]
+Natural = Annotated[Whole, Field(ge=0)]
+Positive = Annotated[Real, Field(gt=0)]
+NonNegative = Annotated[Real, Field(ge=0)]
+Share = Annotated[Real, Field(ge=0, le=1)]
+Rate = Annotated[Real, Field(ge=0, lt=1)]
+Overlap = Annotated[Real, Field(gt=0, le=1)]
 Task = Literal["ov", "zs"]  # open vocabulary, zero shot
 
 
@@ -30,7 +40,7 @@ class Network(Frozen):
     resize_steps: Count | None
     width: Count
     heads: Count
-    levels: Annotated[int, Field(ge=1, le=12)]
+    levels: Annotated[Whole, Field(ge=1, le=12)]
     window: Count
     global_last_level: bool
     position_encoding: bool
@@ -53,7 +63,7 @@ class Schedule(Frozen):
     """How the detector and the projection are both optimized."""
 
     epochs: Count
-    warmup_epochs: Annotated[int, Field(ge=0)]
+    warmup_epochs: Natural
     batch_size: Count
     learning_rate: Positive
     weight_decay: NonNegative
@@ -75,7 +85,7 @@ class Supervision(Frozen):
 class Suppression(Frozen):
     nms_sigma: Positive
     voting_tiou: Overlap
-    min_score: Annotated[float, Field(gt=0, lt=1)]
+    min_score: Annotated[Real, Field(gt=0, lt=1)]
     max_detections: Count
 
 
@@ -92,7 +102,7 @@ class Decoding(Suppression):
     proposal_scores: bool = False
     projection: bool = True
     clip_for_base: bool = False
-    logit_scale: Annotated[float, Field(gt=0, le=300)] = 100
+    logit_scale: Annotated[Real, Field(gt=0, le=300)] = 100
 
 
 class Scoring(Frozen):
@@ -106,7 +116,7 @@ class Model(Frozen):
     schedule: Schedule
     supervision: Supervision
     n_neg: Count
-    seed: Annotated[int, Field(ge=0)]
+    seed: Natural
 
     @model_validator(mode="after")
     def _has_a_target(self) -> Self:

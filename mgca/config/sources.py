@@ -5,7 +5,8 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from mgca.config.settings import Count, Frozen, Positive, Rate
+from mgca.config.settings import Count, Frozen, Positive, Rate, Real
+from mgca.limits import FRAMES_A_SECOND
 
 Kind = Literal["image", "video"]  # image features name proposals; video features feed the detector
 
@@ -19,12 +20,13 @@ def _inside(path: str) -> str:
 
 
 Inside = Annotated[str, AfterValidator(_inside)]
+FrameRate = Annotated[Positive, Field(le=FRAMES_A_SECOND)]
 
 
 class Layout(Frozen):
     annotations: Inside | None = None
     videos: Inside = "videos"
-    test_share: Annotated[float, Field(gt=0, lt=1)] = 0.3
+    test_share: Annotated[Real, Field(gt=0, lt=1)] = 0.3
     validation_share: Rate = 0
     skip_videos: tuple[str, ...] = ()
     skip_labels: tuple[str, ...] = ()
@@ -50,7 +52,7 @@ def _windows(fps: float | None, window: int, stride: int) -> str:
 class ClipEncoder(Frozen):
     model: str
     pretrained: str | None
-    fps: Positive
+    fps: FrameRate
     window: ClassVar[int] = 1
     stride: ClassVar[int] = 1
 
@@ -68,7 +70,7 @@ class ClipEncoder(Frozen):
 
 class XClipEncoder(Frozen):
     model: str
-    fps: Positive
+    fps: FrameRate
     window: Count
     stride: Count
 

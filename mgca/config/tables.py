@@ -24,7 +24,7 @@ class Row:
     @property
     def slug(self) -> str:
         """The name as part of a file name."""
-        return re.sub(r"[^\w.+-]+", "_", self.name)[:80]
+        return re.sub(r"[^\w.+-]+|^\.+", "_", self.name)[:80]
 
 
 @dataclass(frozen=True)

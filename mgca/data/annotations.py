@@ -1,5 +1,7 @@
 """Labelled segments, from a CSV file or ActivityNet JSON: true instances, or a detector's predictions."""
 
+import json
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -8,7 +10,8 @@ from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from mgca.data.findings import Findings
 from mgca.data.sheet import Row, Sheet, read_sheet
-from mgca.errors import InputError, explain, read_text
+from mgca.errors import InputError, explain
+from mgca.files import read_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,20 +86,28 @@ _Part = TypeVar("_Part", bound=BaseModel)
 
 
 def _parsed(layout: type[_Part], value: object, place: str) -> _Part:
-    """From a file, or from a value inside one."""
     try:
-        return (
-            layout.model_validate_json(read_text(value))
-            if isinstance(value, Path)
-            else layout.model_validate(value)
-        )
+        return layout.model_validate(value)
     except ValidationError as error:
         raise InputError(f"{place} is not in ActivityNet's layout. Correct this: {explain(error)}") from None
 
 
+def _read_json(layout: type[_Part], path: Path) -> _Part:
+    def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+        if len(found := dict(pairs)) < len(pairs):
+            [(name, _)] = Counter(key for key, _ in pairs).most_common(1)
+            raise InputError(f"{path} lists {name!r} twice, and one would be lost. Keep one.")
+        return found
+
+    try:
+        return _parsed(layout, json.loads(read_text(path), object_pairs_hook=without_repeats), str(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not JSON ({error}). Correct it.") from None
+
+
 def _truth_from_json(path: Path, findings: Findings) -> Truth:
     truth = Truth()
-    for name, value in _parsed(_TruthFile, path, str(path)).database.items():
+    for name, value in _read_json(_TruthFile, path).database.items():
         with findings.collecting():
             video = _parsed(_Video, value, place := f"{path}, video {name}")
             fps = video.fps or (video.frame and video.duration and video.frame / video.duration)
@@ -160,7 +171,7 @@ def read_predictions(path: Path, findings: Findings) -> list[Entry]:
     if path.suffix.lower() == ".json":
         return [
             Entry(f"{path}, video {name}", name, found.label, *found.segment, found.score)
-            for name, detections in _parsed(_ResultsFile, path, str(path)).results.items()
+            for name, detections in _read_json(_ResultsFile, path).results.items()
             for found in detections
         ]
     sheet, entries = read_sheet(path, ["video", "label", "start", "end", "score"], findings), []

@@ -8,9 +8,8 @@ from pydantic import Field
 
 from mgca.config.settings import Frozen
 from mgca.config.sources import Kind
-from mgca.errors import read_text
 from mgca.features.clock import Clock
-from mgca.storage import write_json
+from mgca.files import read_text, write_json
 
 Subset = Literal["train", "test"]
 
@@ -27,6 +26,7 @@ class Array(Frozen):
     path: str
     member: str
     clock: Clock
+    steps: int | None = None
     width: int
     digest: str
 

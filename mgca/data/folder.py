@@ -6,23 +6,25 @@ from dataclasses import replace
 from pathlib import Path
 
 from mgca.config.sources import Layout
-from mgca.data.annotations import Entry, Listing, Truth, read_truth
-from mgca.data.dataset import Dataset, Instance, Media, Subset, Video
+from mgca.data.annotations import Listing, Truth, read_truth
+from mgca.data.dataset import Dataset, Instance, Subset, Video
 from mgca.data.findings import Findings, first_few
+from mgca.data.instances import sound_entries
 from mgca.data.media import MediaReader, Needs
 from mgca.data.names import in_any_case, name_key, spellings
 from mgca.data.probes import Probes
 from mgca.data.sheet import read_sheet
 from mgca.data.subsets import draw_subsets, stated_subsets
 from mgca.errors import InputError
-
-_ROUNDING = 0.25  # seconds past the end of a video that are not worth a warning
+from mgca.limits import require_few_classes
 
 
 def annotation_file(root: Path, layout: Layout) -> Path:
     if layout.annotations:
         return root / layout.annotations
-    named = [path for path in root.glob("*") if path.name.lower() in ("annotations.csv", "annotations.json")]
+    named = [
+        path for suffix in ("csv", "json") if (path := in_any_case(root, f"annotations.{suffix}")).exists()
+    ]
     if len(named) > 1:
         raise InputError(
             f"{root} has two annotation files. Remove one, or name one as `annotations` in params.yaml."
@@ -53,40 +55,6 @@ def _wanted(truth: Truth, layout: Layout, reader: MediaReader, findings: Finding
     return Truth(videos, [replace(entry, video=names[entry.video]) for entry in entries])
 
 
-def _fault(entry: Entry, duration: float) -> str | None:
-    if entry.end < entry.start:
-        return entry.reversal
-    if entry.start < 0 or entry.start == entry.end:
-        return "start must be 0 or more, and before end. Correct it"
-    if entry.start >= duration or entry.end > 2 * duration + 2:
-        return (
-            f"{entry.start:g} to {entry.end:g} s is not in {entry.video}, which lasts {duration:g} s. "
-            "Correct it, and give times in seconds, not frames or milliseconds"
-        )
-    return None
-
-
-def _sound_entries(
-    truth: Truth, media: Mapping[str, Media], layout: Layout, findings: Findings
-) -> list[Entry]:
-    sound = []
-    for entry in truth.entries:
-        duration = media[entry.video].duration if entry.video in media else float("inf")
-        if (fault := _fault(entry, duration)) and layout.drop_bad_instances:
-            findings.warnings.append(
-                f"{entry.place}: left out, as it is empty, reversed or outside its video."
-            )
-        elif fault:
-            findings.errors.append(f"{entry.place}: {fault}, or set `drop_bad_instances` in params.yaml.")
-        elif entry.video in media:
-            if entry.end > duration + _ROUNDING:
-                findings.warnings.append(
-                    f"{entry.place}: ends at {entry.end:g} s; cut to the video's {duration:g} s."
-                )
-            sound.append(replace(entry, end=min(entry.end, duration)))
-    return sound
-
-
 def _descriptions(path: Path, findings: Findings) -> dict[str, tuple[str, str]]:
     """Each listed class's spelling and description, by its key."""
     listed: dict[str, tuple[str, str]] = {}
@@ -101,18 +69,11 @@ def _descriptions(path: Path, findings: Findings) -> dict[str, tuple[str, str]]:
     return listed
 
 
-def _remark_on_files(
-    root: Path, reader: MediaReader, listed: Mapping[str, Listing], findings: Findings
-) -> None:
+def _remark_on_files(reader: MediaReader, listed: Mapping[str, Listing], findings: Findings) -> None:
     if unlisted := reader.unlisted(listed):
         findings.warnings.append(
             f"{unlisted[0]}: not in the annotations, so not used ({len(unlisted)} such in all). "
             "List a video that has no instance with an empty label, start and end."
-        )
-    for link in (path for path in root.iterdir() if path.is_symlink() and path.is_dir()):
-        findings.warnings.append(
-            f"{link}: DVC sees no change behind a linked subfolder. After replacing a file there, "
-            "run `dvc repro -f prepare` first; or link the files one by one, with `cp -rs`."
         )
 
 
@@ -128,14 +89,26 @@ def _remark_on_classes(dataset: Dataset, path: Path, findings: Findings) -> None
             )
 
 
+def _remark_on_copies(dataset: Dataset, findings: Findings) -> None:
+    trained = {video.digest: video.path for video in dataset.subset("train") if video.digest}
+    findings.warnings += [
+        f"{video.path}: this test video is a copy of the training video {trained[video.digest]}, which "
+        "flatters every result. Keep one."
+        for video in dataset.subset("test")
+        if video.digest in trained
+    ]
+
+
 def read_folder(
     root: Path, layout: Layout, needs: Needs, seed: int, probes: Probes, findings: Findings
 ) -> Dataset:
     """All that is sound of the dataset. It is fit for use only if `findings` gains no error."""
     path = annotation_file(root, layout)
     listed, reader = read_truth(path, findings), MediaReader(root, layout, needs, probes)
-    _remark_on_files(root, reader, listed.videos, findings)
+    _remark_on_files(reader, listed.videos, findings)
     truth = _wanted(listed, layout, reader, findings)
+    described = _descriptions(in_any_case(root, "classes.csv"), findings)
+    require_few_classes(len({*map(name_key, {entry.label for entry in truth.entries}), *described}), root)
     stated = any(video.subset for video in truth.videos.values())
     subsets = stated_subsets(truth, findings) if stated else {}
     if stated and not findings.errors:  # after an error, the unused videos may be the mistake: check them too
@@ -146,12 +119,10 @@ def read_folder(
     missing = missing_parts(root, layout, needs)
     findings.errors += [f"{place} is missing. Put {what} there." for place, what in missing.items()]
     media = {} if missing else reader.read_all(truth.videos, findings)
-    entries = _sound_entries(truth, media, layout, findings)
+    entries = sound_entries(path, truth, media, layout.drop_bad_instances, findings)
 
-    described = _descriptions(in_any_case(root, "classes.csv"), findings)
-    labels = spellings(entry.label for entry in truth.entries) | {
-        key: label for key, (label, _) in described.items()
-    }
+    labels = spellings(entry.label for entry in truth.entries)
+    labels |= {key: label for key, (label, _) in described.items()}
     instances = defaultdict(set)
     for entry in entries:
         instances[entry.video].add(
@@ -183,4 +154,5 @@ def read_folder(
         ),
     )
     _remark_on_classes(dataset, path, findings)
+    _remark_on_copies(dataset, findings)
     return dataset

@@ -16,10 +16,12 @@ from mgca.data.shelf import Item, Shelf
 from mgca.errors import InputError
 from mgca.features.arrays import SUFFIXES as ARRAY_SUFFIXES
 from mgca.features.clock import Clock
+from mgca.limits import require_short
 from mgca.progress import progress_bar
 
 _SLACK_SECONDS, _SLACK_SHARE = 2, 0.05
 _READERS = 4
+_TRANSPOSE = "Channels seem to come first. Save arrays as steps × channels."
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,22 @@ def feature_clock(
     return clock, duration or length
 
 
+def _odd_widths(place: Path, arrays: Mapping[str, Array]) -> dict[str, str]:
+    """What is wrong with each array that is not as wide as most."""
+    widths = Counter(one.width for one in arrays.values())
+    if len(widths) < 2:
+        return {}
+    [(usual, count)] = widths.most_common(1)
+    if count <= len(arrays) / 2 and len({one.steps for one in arrays.values()}) == 1:
+        raise InputError(f"{place}: the arrays are equally long, and differ in width. {_TRANSPOSE}")
+    return {
+        name: f"{one.path}: {name} has width {one.width}, and most have {usual}. "
+        + (_TRANSPOSE if one.steps == usual else "Extract it alike.")
+        for name, one in arrays.items()
+        if one.width != usual
+    }
+
+
 class MediaReader:
     def __init__(self, root: Path, layout: Layout, needs: Needs, probes: Probes) -> None:
         self._layout, self._needs, self._probes = layout, needs, probes
@@ -100,10 +118,12 @@ class MediaReader:
                 path=item.path.as_posix(),
                 member=item.member,
                 clock=clock,
+                steps=facts["steps"],
                 width=facts["width"],
                 digest=facts["digest"],
             )
         assert duration is not None
+        require_short(duration, name)
         return Media(
             duration=duration, path=footage.path.as_posix() if footage else None, digest=digest, arrays=found
         )
@@ -126,15 +146,12 @@ class MediaReader:
                 else:
                     usable[name] = result
                 bar.update()
+                self._probes.save_now_and_then()
         self._probes.save()
-        for kind in self._arrays:
-            widths = Counter(media.arrays[kind].width for media in usable.values())
-            for usual, _ in widths.most_common(1):
-                for name in [name for name, media in usable.items() if media.arrays[kind].width != usual]:
-                    odd = usable.pop(name).arrays[kind]
-                    faults.append(
-                        f"{odd.path}: {name} has width {odd.width}, and most have {usual}. Extract it alike."
-                    )
+        for kind, shelf in self._arrays.items():
+            odd = _odd_widths(shelf.place, {name: media.arrays[kind] for name, media in usable.items()})
+            usable = {name: media for name, media in usable.items() if name not in odd}
+            faults += odd.values()
         if len(faults) > self._layout.max_unusable_share * len(listings):
             findings.errors += faults
         elif faults:

@@ -2,18 +2,22 @@
 
 import hashlib
 import json
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from mgca.data.links import file_state
 from mgca.data.shelf import Item
-from mgca.errors import InputError, read_text
+from mgca.errors import InputError
 from mgca.features.arrays import read_array
 from mgca.features.video import frames_at, measure_video
-from mgca.storage import code_digest, file_digest, recorded_signature, write_json
+from mgca.files import read_text, write_json
+from mgca.storage import code_digest, file_digest, recorded_signature
 
 Facts = dict[str, Any]
-_CODE = ("data/probes.py", "features/arrays.py", "features/video.py")
+_CODE = ("data/probes.py", "features/arrays.py", "features/containers.py", "features/video.py", "limits.py")
+_SECONDS_BETWEEN_SAVES = 30
 
 
 class Probes:
@@ -23,13 +27,13 @@ class Probes:
         self._memory = memory
         self._earlier = json.loads(read_text(memory)) if memory and memory.exists() else {}
         self._current: dict[str, Facts] = {}
+        self._saved_at = time.monotonic()
 
     def _remembered(self, item: Item, question: object, answer: Callable[[], Facts]) -> Facts:
         try:
-            stat = item.path.stat()
+            state = str(item), question, file_state(item.path)
         except OSError as error:
             raise InputError(f"{item} cannot be read ({error.strerror}). Restore or remove it.") from None
-        state = str(item), question, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
         key = hashlib.sha256(repr((state, code_digest(*_CODE))).encode()).hexdigest()
         self._current[key] = self._earlier.get(key) or answer()
         return self._current[key]
@@ -55,6 +59,13 @@ class Probes:
 
         return self._remembered(item, ("array", key), answer)
 
+    def save_now_and_then(self) -> None:
+        """So that an interrupted run need not read the same files again."""
+        if self._memory and time.monotonic() - self._saved_at >= _SECONDS_BETWEEN_SAVES:
+            write_json(self._memory, self._earlier | self._current, indent=None)
+            self._saved_at = time.monotonic()
+
     def save(self) -> None:
+        """Forgets the files that were not asked about."""
         if self._memory:
             write_json(self._memory, self._current, indent=None)

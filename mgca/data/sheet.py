@@ -11,7 +11,8 @@ from itertools import islice
 from pathlib import Path
 
 from mgca.data.findings import Findings
-from mgca.errors import InputError, read_text
+from mgca.errors import InputError
+from mgca.files import read_text
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # rows

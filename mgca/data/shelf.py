@@ -1,12 +1,12 @@
 """Finding a video's file, or its array in an HDF5 file, by the name that the annotations give it."""
 
-import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from mgca.data.links import walk_files
 from mgca.data.names import video_key, without_suffix
 from mgca.errors import InputError
 from mgca.features.arrays import hdf5_members
@@ -33,13 +33,11 @@ class Shelf:
         self.items: dict[Item, set[str]] = {}
         if place.is_file():
             self.items = {Item(place, member): {member} for member in hdf5_members(place)}
-        for folder, subfolders, files in os.walk(place, followlinks=True):
-            subfolders[:] = [name for name in subfolders if not name.startswith(".")]
-            for path in (Path(folder, name) for name in files if not name.startswith(".")):
-                if path.suffix.lower() in suffixes:
-                    within = path.relative_to(place)
-                    names = path.name, path.stem, within.as_posix(), within.with_suffix("").as_posix()
-                    self.items[Item(path)] = {*names, without_suffix(path.stem)}
+        for path in walk_files(place):
+            if path.suffix.lower() in suffixes:
+                within = path.relative_to(place)
+                names = path.name, path.stem, within.as_posix(), within.with_suffix("").as_posix()
+                self.items[Item(path)] = {*names, without_suffix(path.stem)}
         self._exact: dict[str, set[Item]] = defaultdict(set)
         self._loose: dict[str, set[Item]] = defaultdict(set)
         for item, known_as in self.items.items():

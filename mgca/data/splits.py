@@ -11,8 +11,8 @@ from mgca.config.settings import Frozen
 from mgca.data.dataset import Dataset
 from mgca.data.findings import Findings
 from mgca.data.names import in_any_case, name_key
-from mgca.errors import InputError, read_text
-from mgca.storage import write_json
+from mgca.errors import InputError
+from mgca.files import read_text, write_json
 
 PUBLISHED_RATIOS = (75, 50)
 _DRAWS = 20_000

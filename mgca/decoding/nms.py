@@ -70,12 +70,6 @@ def suppress(candidates: Segments, settings: Suppression) -> Segments:
     order = np.lexsort((rows, -scores, pool.video[rows]))
     order = order[ranks_within(pool.video[rows[order]]) < settings.max_detections]
     blocks = np.array_split(rows[order], len(order) // _VOTES_AT_ONCE + 1)
-    start, end = np.hstack(
-        [_voted(pool, pool.start + shift, block, settings.voting_tiou) for block in blocks]
-    )
+    line = pool.start + shift
+    start, end = np.hstack([_voted(pool, line, block, settings.voting_tiou) for block in blocks])
     return replace(pool[rows[order]], start=start, end=end, score=scores[order])
-
-
-def best_of_each_video(segments: Segments, limit: int) -> Segments:
-    ranked = segments[np.lexsort((-segments.score, segments.video))]
-    return ranked[ranks_within(ranked.video) < limit]

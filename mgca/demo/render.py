@@ -9,9 +9,9 @@ import av
 
 from mgca.demo.painting import HEIGHT, WIDTH, paint_frames
 from mgca.demo.script import FPS, Recipe, Script, write_scripts
+from mgca.files import atomically, write_text
 from mgca.jobs.job import Worker
 from mgca.jobs.local import LocalPool
-from mgca.storage import atomically, write_text
 
 # One thread and no processor-specific shortcuts, so that every machine encodes the same pictures.
 _H264 = {"crf": "23", "preset": "veryfast", "threads": "1", "x264-params": "cpu-independent=1"}

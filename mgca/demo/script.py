@@ -9,7 +9,8 @@ import yaml
 from pydantic import Field, ValidationError
 
 from mgca.config.settings import Count, Frozen
-from mgca.errors import InputError, explain, read_text
+from mgca.errors import InputError, explain
+from mgca.files import read_text
 
 FPS = 8
 _SECOND_CLASS = 0.25  # the share of videos that show two actions

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mgca.config.declarations import Templates
 from mgca.config.settings import Decoding
 from mgca.config.sources import ClipEncoder, FeatureFiles, Source
 from mgca.data.names import name_key
@@ -27,14 +26,12 @@ from mgca.detect.shortlist import CLIP_CUT, MODEL_CUT, TOP, without_repeats
 from mgca.errors import InputError
 from mgca.features.streams import Stream
 from mgca.features.text import ClassTexts
-from mgca.features.vocabulary import Wording
+from mgca.features.vocabulary import PLAIN_CLIP, PLAIN_TEMPLATES, Wording
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Place = str | PathLike[str]
-_CLIP = ClipEncoder(model="ViT-B-32-quickgelu", pretrained="openai", fps=4)
-_TEMPLATES = Templates(single="The action of {}.", fused=("The action of {}.",))
 _MAX_DETECTIONS = 2000  # a long video may hold more instances than a benchmark's limit
 _CLIP_ALONE = Decoding(
     decoder="clip",
@@ -128,7 +125,7 @@ class Localizer:
     def vocabulary(self, names: Sequence[str]) -> tuple[ClassTexts, np.ndarray]:
         """The texts of `names`, followed by the model's other classes; and where each of its classes is."""
         card = self.card
-        clip, templates = (card.clip, card.templates) if card else (_CLIP, _TEMPLATES)
+        clip, templates = (card.clip, card.templates) if card else (PLAIN_CLIP, PLAIN_TEMPLATES)
         trained = {name_key(name): name for name in card.classes} if card else {}
         keys = list(dict.fromkeys([*map(name_key, names), *trained]))
         spelled = {name_key(name): name for name in names} | trained
@@ -144,7 +141,7 @@ class Localizer:
             raise InputError(f"{video} is a folder, where a video was expected. Check the path.")
         facts = Probes().video(Item(video))
         if not (card := self.card):
-            return Proposals.none(), self._senses.watch(video, facts, [_CLIP])[0], facts["duration"]
+            return Proposals.none(), self._senses.watch(video, facts, [PLAIN_CLIP])[0], facts["duration"]
         if isinstance(card.video, FeatureFiles):
             stream = given_features(Path(features or ""), video, facts, card.video)
             [image] = self._senses.watch(video, facts, [card.clip])
@@ -158,7 +155,7 @@ class Localizer:
             )
         from mgca.inference import propose
 
-        return propose(self._detector, prepared, 0), image, facts["duration"]
+        return propose(self._detector, prepared, 0, str(video)), image, facts["duration"]
 
     def ask(
         self,

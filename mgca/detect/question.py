@@ -6,7 +6,9 @@ from os import PathLike
 from pathlib import Path
 
 from mgca.data.names import VIDEO_SUFFIXES, name_key
-from mgca.errors import InputError, read_text
+from mgca.errors import InputError
+from mgca.files import read_text
+from mgca.limits import require_few_classes
 
 Classes = str | PathLike[str] | Iterable[str | PathLike[str]]
 _FILES = (*VIDEO_SUFFIXES, ".csv", ".tsv", ".json", ".yaml", ".xlsx", ".safetensors")
@@ -45,4 +47,5 @@ def distinct_names(classes: Classes, trained: Collection[str]) -> list[str]:
             names.setdefault(name_key(name), name)
     if not names:
         raise InputError("No class is named. Give at least one, such as 'golf swing'.")
+    require_few_classes(len(names), "The names asked for")
     return list(names.values())

@@ -3,9 +3,9 @@
 import csv
 import html
 import io
-import json
 import mimetypes
 import os
+import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,10 +16,10 @@ import jinja2
 import numpy as np
 
 from mgca.detect.localizer import Answer, Detection
-from mgca.errors import read_text
+from mgca.files import read_text, write_text
 from mgca.report.cells import spreadsheet_text
+from mgca.scoring.predictions import predictions_as_json
 from mgca.segments import lanes
-from mgca.storage import write_text
 
 Answers = Mapping[str, Answer]  # by the video's name
 
@@ -28,6 +28,10 @@ def _link(video: Path, output: Path) -> str:
     return "./" + quote(
         os.fsencode(Path(os.path.relpath(video.resolve(), output.resolve().parent)).as_posix())
     )
+
+
+def _as_file_name(name: str) -> str:
+    return re.sub(r"[/\\]", lambda mark: quote(mark[0], safe=""), name)
 
 
 def _tracks(answer: Answer) -> dict[tuple[str, int], list[Detection]]:
@@ -47,11 +51,10 @@ def _milliseconds(one: Detection) -> tuple[int, int]:
 
 
 def as_json(answers: Answers) -> str:
-    results = {
-        name: [{"label": d.label, "segment": [d.start, d.end], "score": d.score} for d in answer.detections]
-        for name, answer in answers.items()
+    rows = {
+        name: [(d.label, d.start, d.end, d.score) for d in one.detections] for name, one in answers.items()
     }
-    return json.dumps({"version": "VERSION 1.3", "external_data": {}, "results": results}, indent=1) + "\n"
+    return predictions_as_json(rows, indent=1)
 
 
 def as_csv(answers: Answers) -> str:
@@ -144,7 +147,7 @@ def write(output: Path, answers: Answers, several: bool, cut: float, top: int) -
     elif suffix in _FOR_EACH:
         texts = {}
         for name, answer in best.items():
-            path = output.with_stem(f"{output.stem}.{name.replace('/', '%2F')}") if several else output
+            path = output.with_stem(f"{output.stem}.{_as_file_name(name)}") if several else output
             texts[path] = _FOR_EACH[suffix](answer, path)
     else:
         more = {name: one.best(cut / _BELOW_THE_CUT, top * _BELOW_THE_CUT) for name, one in answers.items()}

@@ -16,6 +16,8 @@ from mgca.errors import InputError
 SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".safetensors", ".h5", ".hdf5")
 _UNREADABLE = (
     KeyError,
+    MemoryError,
+    TypeError,
     zlib.error,
     OSError,
     ValueError,

@@ -1,19 +1,27 @@
 """CLIP's frozen image and text encoders."""
 
+import logging
+import pickle
 from collections.abc import Sequence
 
 import numpy as np
 import open_clip
 import torch
 from PIL.Image import Image
+from safetensors import SafetensorError
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from mgca.config.sources import ClipEncoder
 from mgca.devices import fast_precision
-from mgca.errors import InputError
+from mgca.errors import InputError, is_out_of_memory
+from mgca.features.tokens import require_fit
 
 _TEXTS_AT_ONCE = 64
+# open_clip logs a failed download and then raises it, which would tell the user twice.
+logging.getLogger("open_clip.factory").addFilter(
+    lambda record: "Failed to download" not in record.getMessage()
+)
 
 
 class Clip:
@@ -29,7 +37,14 @@ class Clip:
                 model, pretrained, force_quick_gelu=quick_gelu, device=device, require_pretrained=True
             )
             self._tokenize = open_clip.get_tokenizer(model)
-        except (RuntimeError, OSError, ValueError) as error:
+        except pickle.UnpicklingError:
+            raise InputError(
+                f"The weights of CLIP {settings.signature.encoder} are damaged, or hold more than tensors "
+                "and could run code. Use a safetensors file."
+            ) from None
+        except (RuntimeError, OSError, ValueError, SafetensorError) as error:
+            if is_out_of_memory(error):
+                raise
             raise InputError(
                 f"CLIP {settings.signature.encoder} cannot be loaded: {error}\n"
                 "Check that huggingface.co can be reached, and in a project, `features.clip`."
@@ -48,12 +63,7 @@ class Clip:
 
     @torch.inference_mode()
     def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
+        require_fit(self._tokenize, texts)
         tokens = self._tokenize(list(texts))
-        full = (tokens == self._tokenize([f"{text} x" for text in texts])).all(dim=1)  # one more word is lost
-        if full.any():
-            raise InputError(
-                f"{texts[int(full.nonzero()[0])]!r} is too long for the text encoder, which reads "
-                f"{tokens.shape[1]} tokens. Shorten the class's name or description."
-            )
         rows = [self._model.encode_text(batch.to(self._device)) for batch in tokens.split(_TEXTS_AT_ONCE)]
         return normalize(torch.cat(rows), dim=1).cpu().numpy()

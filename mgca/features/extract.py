@@ -12,14 +12,15 @@ from mgca.data.dataset import Array, Video
 from mgca.features.arrays import read_array
 from mgca.features.store import save_features
 from mgca.features.text import unit
+from mgca.files import copy_file
 from mgca.progress import progress_bar
-from mgca.storage import code_digest, keyed, publish
+from mgca.storage import code_digest, keyed
 
 _ENCODING = (
     "devices.py",
     *(f"features/{name}.py" for name in ("encoding", "clip", "xclip", "clock", "video")),
 )
-_READING = ("features/arrays.py", "features/extract.py")
+_READING = ("features/arrays.py", "features/extract.py", "features/text.py")
 _CORES_EACH = 4  # an encoder uses several cores well, and each copy of it takes a gigabyte
 
 
@@ -88,5 +89,5 @@ def extract_features(
     if to_encode:
         _encode(to_encode, compute)
     for file in wanted - set(folder.iterdir()):
-        publish(store / file.name, file)
+        copy_file(store / file.name, file)
     return files

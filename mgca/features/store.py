@@ -10,11 +10,12 @@ import numpy as np
 from mgca.config.settings import Network
 from mgca.config.sources import Kind, Signature
 from mgca.data.dataset import Video
-from mgca.errors import InputError, read_text
+from mgca.errors import InputError
 from mgca.features.clock import Clock
 from mgca.features.streams import Stream
 from mgca.features.text import ClassTexts
-from mgca.storage import load_about, load_arrays, save_arrays, write_json
+from mgca.files import read_text, write_json
+from mgca.storage import load_about, load_arrays, save_arrays
 
 
 def save_features(path: Path, values: np.ndarray, clock: Clock, signature: Signature) -> None:

@@ -14,13 +14,27 @@ from av.video import VideoFrame, VideoStream
 from PIL.Image import Image
 
 from mgca.errors import InputError
+from mgca.features.containers import missing_bytes
+from mgca.limits import PIXELS, require_short
 
 # Containers that hold their own pictures: a playlist under a video's name could open other files.
-_FORMATS = {"format_whitelist": "mov,matroska,avi"}
+_FORMATS = {"format_whitelist": "mov,matroska,avi", "protocol_whitelist": "file"}
 _SLACK = 1e-6  # seconds; a frame that starts exactly at a wanted time is the one shown then
 _LONE_FRAME = 0.04  # seconds, for a video of one frame that states no length
 _DAMAGED = 30  # packets
 _REORDERED = 16  # the most frames by which H.264 reorders
+
+
+def _require_sane_size(path: Path, stream: VideoStream) -> None:
+    if stream.codec_context is None:
+        raise InputError(f"{path} has a codec that cannot be decoded. Convert it to H.264.")
+    width = round(stream.width * max(1, stream.sample_aspect_ratio or 1))
+    if width * stream.height > PIXELS:
+        raise InputError(
+            f"{path} has frames of {width} × {stream.height}, and the limit is {PIXELS:,} pixels. "
+            "Scale it down."
+        )
+    stream.codec_context.options = {"max_pixels": str(2 * PIXELS)}  # later frames may grow; rows are padded
 
 
 @contextmanager
@@ -32,6 +46,7 @@ def _opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
             ]
             if not moving:
                 raise InputError(f"{path} has no video track. Replace or remove the file.")
+            _require_sane_size(path, moving[0])
             yield container, moving[0]
     except av.FFmpegError as error:
         raise InputError(
@@ -50,6 +65,9 @@ def measure_video(path: Path) -> tuple[float, int]:
     Both come from the packets, since headers can be wrong.
     """
     with _opened(path) as (container, stream):
+        if missing := missing_bytes(path):
+            raise InputError(f"{path} is cut short: its last {missing:,} bytes are missing. Copy it again.")
+        require_short(((container.duration or 0) - (container.start_time or 0)) / av.time_base, path)
         spans = sorted(
             (start, packet.duration or 0)
             for packet in container.demux(stream)
@@ -60,7 +78,8 @@ def measure_video(path: Path) -> tuple[float, int]:
             raise _no_frames(path)
         (first, _), (last, length) = spans[0], spans[-1]
         ticks = last - first + (length or (last - first) / max(1, len(spans) - 1))
-        return float(ticks * stream.time_base) or _LONE_FRAME, len(spans)
+        require_short(seconds := float(ticks * stream.time_base), path)
+        return seconds or _LONE_FRAME, len(spans)
 
 
 def _decoded(container: InputContainer, stream: VideoStream) -> Iterator[VideoFrame]:

@@ -13,9 +13,13 @@ from mgca.data.names import as_words, name_key
 from mgca.features.glossary import GLOSSARY
 from mgca.features.rivals import RIVALS
 from mgca.features.text import ClassTexts, unit
+from mgca.features.tokens import require_fit_in
 from mgca.storage import code_digest, keyed
 
 TEXT_CODE = ("features/clip.py", "features/text.py", "features/vocabulary.py")
+# For use outside a project, and with no model.
+PLAIN_CLIP = ClipEncoder(model="ViT-B-32-quickgelu", pretrained="openai", fps=4)
+PLAIN_TEMPLATES = Templates(single="The action of {}.", fused=("The action of {}.",))
 
 
 @dataclass(frozen=True)
@@ -45,11 +49,19 @@ class Wording:
         }
         return cls(tuple(described), sentences)
 
+    @classmethod
+    def of_dataset(cls, dataset: Dataset, templates: Templates) -> "Wording":
+        return cls.of({name: dataset.descriptions.get(name, "") for name in dataset.classes}, templates)
+
+    @property
+    def _distinct(self) -> list[str]:
+        return list(dict.fromkeys(text for lists in self.sentences.values() for own in lists for text in own))
+
+    def require_fit(self, clip: ClipEncoder, folder: Path) -> None:
+        require_fit_in(clip.model, self._distinct, f"{folder}, in the annotations or classes.csv")
+
     def encoded(self, encoder: str, encode: Callable[[list[str]], np.ndarray]) -> ClassTexts:
-        distinct = list(
-            dict.fromkeys(text for lists in self.sentences.values() for own in lists for text in own)
-        )
-        rows = dict(zip(distinct, unit(encode(distinct)), strict=True))
+        rows = dict(zip(self._distinct, unit(encode(self._distinct)), strict=True))
         means = {
             kind: unit(np.array([[rows[text] for text in own] for own in lists]).mean(axis=1))
             for kind, lists in self.sentences.items()
@@ -58,11 +70,8 @@ class Wording:
         return ClassTexts(self.classes, encoder, described=described, **means)
 
 
-def extract_texts(
-    dataset: Dataset, templates: Templates, clip: ClipEncoder, store: Path, device: str
-) -> Path:
+def extract_texts(wording: Wording, clip: ClipEncoder, store: Path, device: str) -> Path:
     """The file in `store` of the classes' text features."""
-    wording = Wording.of({name: dataset.descriptions.get(name, "") for name in dataset.classes}, templates)
     file = keyed(store, wording, clip.signature.encoder, code_digest(*TEXT_CODE))
     if not file.exists():
         # Imported here because torch takes seconds to load, and a full store needs none of it.

@@ -1,11 +1,10 @@
 """What a job is, and what it gets from the pool that runs it."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from mgca.errors import InputError
+from mgca.errors import InputError, is_out_of_memory
 
 Result = TypeVar("Result")
 Result_co = TypeVar("Result_co", covariant=True)
@@ -30,7 +29,7 @@ def perform(job: Job[Result], worker: Worker) -> Result:
     try:
         return job(worker)
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", str(error)):
+        if is_out_of_memory(error):
             fix = "Lower `workers`, `batch_size` or `crop_steps` in params.yaml."
             raise InputError(f"Out of memory on {worker.device}. {fix}") from None
         raise

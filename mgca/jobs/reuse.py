@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Protocol
 
 from mgca.config.settings import Compute
+from mgca.errors import InputError
+from mgca.files import copy_file
 from mgca.jobs.job import Worker
 from mgca.jobs.pools import open_pool
-from mgca.storage import keyed, publish
+from mgca.storage import keyed
 
 
 class Recipe(Protocol):
@@ -31,6 +33,8 @@ class _Make:
         return self.recipe.ticks
 
     def __call__(self, worker: Worker) -> None:
+        if keyed(self.target.parent, self.recipe.inputs()) != self.target:  # a worker imports the code anew
+            raise InputError("The code in mgca/ changed while this stage ran. Run `dvc repro` again.")
         self.recipe.make(self.target, worker)
 
 
@@ -42,4 +46,4 @@ def build(outputs: Mapping[Path, Recipe], store: Path, title: str, unit: str, co
     if jobs:
         open_pool(compute).run(list(jobs.values()), title, unit)
     for output, file in stored.items():
-        publish(file, output)
+        copy_file(file, output)

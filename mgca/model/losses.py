@@ -1,7 +1,7 @@
 """The losses of the detector's heads."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from mgca.config.settings import Supervision
@@ -29,14 +29,15 @@ def diou_loss(predicted: Tensor, target: Tensor) -> Tensor:
     return 1 - overlap / span + ((after - before) / 2 / span) ** 2
 
 
-class DetectorLoss:
+class DetectorLoss(nn.Module):
     """Each head's loss, by name. Keeps the running mean of the number of positives that divides them."""
 
     def __init__(self, supervision: Supervision, levels: int, classes: int) -> None:
+        super().__init__()
         self._supervision, self._levels, self._classes = supervision, levels, classes
-        self._positives = torch.tensor(supervision.initial_positives)
+        self._positives: Tensor = nn.Buffer(torch.tensor(supervision.initial_positives))
 
-    def __call__(self, outputs: Outputs, instances: Instances) -> dict[str, Tensor]:
+    def forward(self, outputs: Outputs, instances: Instances) -> dict[str, Tensor]:
         targets = assign(outputs.positions, instances, self._levels, self._classes)
         self._positives = _MOMENTUM * self._positives + (1 - _MOMENTUM) * targets.positive.sum().clamp(min=1)
         real = outputs.positions.video >= 0

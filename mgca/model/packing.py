@@ -18,7 +18,6 @@ BLANK = -1
 
 @dataclass(frozen=True)
 class Level:
-    stride: int
     longest: int  # the most rows that one video has
     video: Tensor  # [rows]: which video of the batch, or BLANK
     step: Tensor  # [rows]: the row's place in its video, in steps of level 0
@@ -54,7 +53,6 @@ class Layout:
             video = padded(owner, rows, BLANK)
             built.append(
                 Level(
-                    stride=2**depth,
                     longest=int(counts.max()),
                     video=video,
                     step=padded(first_step + place * 2**depth, rows, 0),

@@ -1,8 +1,9 @@
 """Writing a table's results: small files that `dvc metrics show` reads as a table, details and a chart."""
 
 from mgca.config.tables import Table
+from mgca.files import write_json
+from mgca.report.records import write_records
 from mgca.scoring.results import RowResult, TableResult
-from mgca.storage import write_json, write_records
 from mgca.workspace import Workspace
 
 

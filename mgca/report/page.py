@@ -10,7 +10,7 @@ import jinja2
 
 from mgca.config.params import Params
 from mgca.data.dataset import Dataset
-from mgca.errors import read_text
+from mgca.files import read_text
 from mgca.report import figures
 from mgca.report.formats import LEGEND
 from mgca.report.grid import Grid

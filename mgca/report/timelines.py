@@ -9,12 +9,11 @@ from matplotlib.figure import Figure, SubFigure
 
 from mgca.config.tables import Row
 from mgca.data.dataset import Video
-from mgca.decoding.nms import best_of_each_video
 from mgca.features.video import frames_at
+from mgca.files import atomically
 from mgca.report.style import colour, house_style
 from mgca.scoring.exam import Exam
 from mgca.segments import Segments, lanes
-from mgca.storage import atomically
 
 _FRAMES = 10
 _WIDTH, _STRIP, _LANE = 10.5, 0.85, 0.24  # inches
@@ -86,7 +85,8 @@ def draw_timelines(exam: Exam, rows: Sequence[Row], count: int, path: Path) -> N
         panels[video] = {"ground truth": (true := truth[truth.video == video])}
         for row in rows:
             found = detections[row.setup]
-            panels[video][row.name] = best_of_each_video(found[found.video == video], len(true))
+            own = found[found.video == video]
+            panels[video][row.name] = own[np.argsort(-own.score, kind="stable")[: len(true)]]
     heights = [
         _strip_height(exam.videos[video])
         + 0.9

@@ -8,22 +8,22 @@ import numpy as np
 
 from mgca.config.params import Params
 from mgca.config.tables import Setup, Table
+from mgca.files import write_text
 from mgca.scoring.average_precision import average_precision
 from mgca.scoring.exam import Exam, on_every_split
+from mgca.scoring.predictions import Found, predictions_as_json
 from mgca.scoring.results import RowResult, TableResult
 from mgca.scoring.summary import ClassAp, Scores
 from mgca.segments import Segments
-from mgca.storage import write_json
 from mgca.workspace import Workspace
 
 
 def _write_detections(path: Path, exam: Exam, setup: Setup, found: Segments) -> None:
-    """In ActivityNet's layout. A tested video with no detection has an empty list."""
-    results: dict[str, list[object]] = {exam.videos[one].name: [] for one in exam.tested_videos(setup.task)}
+    """A tested video with no detection has an empty list."""
+    videos: dict[str, list[Found]] = {exam.videos[one].name: [] for one in exam.tested_videos(setup.task)}
     for video, label, start, end, score in zip(*(column.tolist() for column in found.columns()), strict=True):
-        detection = {"label": exam.classes[label], "segment": [start, end], "score": score}
-        results[exam.videos[video].name].append(detection)
-    write_json(path, {"version": "VERSION 1.3", "external_data": {}, "results": results}, indent=None)
+        videos[exam.videos[video].name].append((exam.classes[label], start, end, score))
+    write_text(path, predictions_as_json(videos))
 
 
 def _score(

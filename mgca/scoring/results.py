@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from mgca.config.settings import Frozen, Task
-from mgca.errors import read_text
-from mgca.storage import write_json
+from mgca.files import read_text, write_json
 
 
 class Measure(Frozen):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from mgca.config.settings import Model
 from mgca.jobs.job import Worker
@@ -11,6 +11,7 @@ from mgca.model.detector import Detector
 from mgca.model.files import save_detector
 from mgca.model.losses import DetectorLoss
 from mgca.training.batches import Sample, Samples, collate, with_look_of
+from mgca.training.checkpoint import checkpoint_for
 from mgca.training.lesson import Lesson
 from mgca.training.loop import fit, seed_everything
 
@@ -32,7 +33,7 @@ class DetectorTraining:
         samples = Samples(self.lesson, network, supervision.min_instance_share, worker.device)
         rng = seed_everything(self.model.seed, *self.lesson.stream)
         detector = Detector(network, samples[0].features.shape[1], classes).to(worker.device)
-        loss = DetectorLoss(supervision, network.levels, len(classes))
+        loss = DetectorLoss(supervision, network.levels, len(classes)).to(worker.device)
 
         look = detector.inputs // 2 if network.change_gain else detector.inputs
 
@@ -46,5 +47,7 @@ class DetectorTraining:
             videos, instances = collate([shown(index) for index in batch], worker.device)
             return loss(detector(videos), instances)
 
-        losses = fit(detector, range(len(samples)), losses_of, self.model.schedule, rng, worker.tick)
-        save_detector(target, detector, self.lesson.store.signatures["video"], losses)
+        with checkpoint_for(target, rng, worker.device) as checkpoint:
+            trained, schedule = nn.ModuleList([detector, loss]), self.model.schedule
+            losses = fit(trained, range(len(samples)), losses_of, schedule, rng, worker.tick, checkpoint)
+            save_detector(target, detector, self.lesson.store.signatures["video"], losses)

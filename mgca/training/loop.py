@@ -1,7 +1,7 @@
 """The training loop: AdamW, warm-up then cosine, clipping, and a moving average of the weights."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from mgca.config.settings import Schedule
 from mgca.errors import InputError
+from mgca.training.checkpoint import Checkpoint, History
 
 _MAX_GRADIENT_NORM = 1.0
 Example = TypeVar("Example")
@@ -47,7 +48,7 @@ class Descent:
     """Optimizer steps, with the moving average of the weights. A step never waits for the device."""
 
     def __init__(self, module: nn.Module, schedule: Schedule, batches: int) -> None:
-        self._schedule = schedule
+        self._module, self._schedule = module, schedule
         self._total = schedule.epochs * batches
         self._warmup = min(schedule.warmup_epochs * batches, self._total // 2)
         self._parameters: list[Tensor] = list(module.parameters())
@@ -67,6 +68,33 @@ class Descent:
             torch._foreach_lerp_(self._average, self._parameters, share)
         self._steps += 1
 
+    def state(self) -> dict[str, Tensor]:
+        moments = self._optimizer.state_dict()["state"]
+        return (
+            {f"module.{name}": tensor for name, tensor in self._module.state_dict().items()}
+            | {f"average.{index}": tensor for index, tensor in enumerate(self._average)}
+            | {
+                f"adam.{index}.{name}": tensor
+                for index, own in moments.items()
+                for name, tensor in own.items()
+            }
+            | {"steps": torch.tensor(self._steps)}
+        )
+
+    @torch.no_grad()
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        for name, tensor in self.state().items():
+            tensor.copy_(state[name].reshape(tensor.shape))
+        # The fused optimizer takes a moment to lie in memory as its parameter does.
+        parameters = [one for group in self._optimizer.param_groups for one in group["params"]]
+        for index, parameter in enumerate(parameters):
+            if (step := state.get(f"adam.{index}.step")) is not None:
+                self._optimizer.state[parameter] = {"step": step.reshape(()).to(parameter.device)} | {
+                    name: torch.empty_like(parameter).copy_(state[f"adam.{index}.{name}"])
+                    for name in ("exp_avg", "exp_avg_sq")
+                }
+        self._steps = int(state["steps"])
+
     @torch.no_grad()
     def adopt_average(self) -> None:
         for parameter, averaged in zip(self._parameters, self._average, strict=True):
@@ -80,15 +108,21 @@ def fit(
     schedule: Schedule,
     rng: np.random.Generator,
     epoch_done: Callable[[], None],
-) -> list[dict[str, float]]:
+    checkpoint: Checkpoint,
+) -> History:
     """Minimize the sum of `losses_of(batch)`, and return each epoch's mean losses.
 
-    The module is left holding the averaged weights of the last epoch.
+    It carries on from `checkpoint`. The module is left holding the averaged weights of the last epoch.
     """
     batches = math.ceil(len(examples) / schedule.batch_size)
-    descent, history = Descent(module, schedule, batches), []
+    descent = Descent(module, schedule, batches)
+    state, history = checkpoint.load()
+    if history:
+        descent.restore(state)
+    for _ in history:
+        epoch_done()
     module.train()
-    for epoch in range(schedule.epochs):
+    for epoch in range(len(history), schedule.epochs):
         seen = []
         for batch in np.array_split(rng.permutation(len(examples)), batches):
             losses = losses_of([examples[index] for index in batch])
@@ -98,9 +132,12 @@ def fit(
         means = torch.stack(seen).mean(dim=0)
         if not means.isfinite().all():
             raise InputError(
-                f"The loss is not finite in epoch {epoch + 1}. Lower learning_rate in params.yaml."
+                f"The loss is not finite in epoch {epoch + 1}. Lower learning_rate in params.yaml, "
+                "or scale very large features down."
             )
         history.append(dict(zip(losses, means.tolist(), strict=True)))
+        if checkpoint.is_due:
+            checkpoint.save(descent.state(), history)
         epoch_done()
     descent.adopt_average()
     module.eval()

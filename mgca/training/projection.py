@@ -14,6 +14,7 @@ from mgca.jobs.job import Worker
 from mgca.model.layers import weights_of
 from mgca.model.projection import Projection, contrastive_loss, draw_candidates
 from mgca.storage import save_arrays
+from mgca.training.checkpoint import checkpoint_for
 from mgca.training.lesson import Lesson
 from mgca.training.loop import fit, seed_everything
 
@@ -53,6 +54,7 @@ class ProjectionTraining:
             candidates = draw_candidates(labels, len(texts), self.model.n_neg)
             return {"contrastive": contrastive_loss(projection(pooled), texts, candidates)}
 
-        losses = fit(projection, examples, losses_of, self.model.schedule, rng, worker.tick)
         encoder = self.lesson.store.signatures["image"].encoder
-        save_arrays(target, "projection", weights_of(projection), losses=losses, encoder=encoder)
+        with checkpoint_for(target, rng, worker.device) as checkpoint:
+            losses = fit(projection, examples, losses_of, self.model.schedule, rng, worker.tick, checkpoint)
+            save_arrays(target, "projection", weights_of(projection), losses=losses, encoder=encoder)

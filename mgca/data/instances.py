@@ -1,0 +1,67 @@
+"""Annotated segments against the videos that they are in."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from mgca.data.annotations import Entry, Truth
+from mgca.data.dataset import Media
+from mgca.data.findings import Findings
+from mgca.errors import InputError
+
+_ROUNDING = 0.25  # seconds past the end of a video that are not worth a warning
+
+
+def _is_outside(entry: Entry, duration: float) -> bool:
+    return entry.start >= duration or entry.end > 2 * duration + 2
+
+
+def _outside(entry: Entry, duration: float) -> str:
+    return f"{entry.start:g} to {entry.end:g} s is not in {entry.video}, which lasts {duration:g} s"
+
+
+def _fault(entry: Entry, duration: float) -> str | None:
+    if entry.end < entry.start:
+        return entry.reversal
+    if entry.start < 0 or entry.start == entry.end:
+        return "start must be 0 or more, and before end. Correct it"
+    if _is_outside(entry, duration):
+        return (
+            f"{_outside(entry, duration)}. Correct it, and give times in seconds, not frames or milliseconds"
+        )
+    return None
+
+
+def _require_seconds(path: Path, entries: list[Entry], media: Mapping[str, Media]) -> None:
+    """Where most instances miss their videos, the few that hit them do so by chance."""
+    outside = [one for one in entries if _is_outside(one, media[one.video].duration)]
+    if len(outside) > max(1, len(entries) / 2):
+        first = outside[0]
+        raise InputError(
+            f"{path}: {len(outside)} of {len(entries)} instances are outside their videos. Give times in "
+            f"seconds, not frames or milliseconds. The first is at {first.place}: "
+            f"{_outside(first, media[first.video].duration)}."
+        )
+
+
+def sound_entries(
+    path: Path, truth: Truth, media: Mapping[str, Media], drop_bad: bool, findings: Findings
+) -> list[Entry]:
+    """Those of the usable videos, each cut to its video."""
+    _require_seconds(path, [one for one in truth.entries if one.video in media], media)
+    sound = []
+    for entry in truth.entries:
+        duration = media[entry.video].duration if entry.video in media else float("inf")
+        if (fault := _fault(entry, duration)) and drop_bad:
+            findings.warnings.append(
+                f"{entry.place}: left out, as it is empty, reversed or outside its video."
+            )
+        elif fault:
+            findings.errors.append(f"{entry.place}: {fault}, or set `drop_bad_instances` in params.yaml.")
+        elif entry.video in media:
+            if entry.end > duration + _ROUNDING:
+                findings.warnings.append(
+                    f"{entry.place}: ends at {entry.end:g} s; cut to the video's {duration:g} s."
+                )
+            sound.append(replace(entry, end=min(entry.end, duration)))
+    return sound

@@ -1,0 +1,90 @@
+"""A training that is stopped and carried on."""
+
+import numpy as np
+import pytest
+from builders import small_model, synthetic_dataset, synthetic_store
+from test_training import DATASET, DEVICES, SPLIT, edited
+
+from mgca.jobs.job import Worker
+from mgca.storage import keyed, load_about
+from mgca.training import checkpoint, lesson, loop
+from mgca.training.detector import DetectorTraining
+from mgca.training.lesson import Lesson
+from mgca.training.projection import ProjectionTraining
+
+EPOCHS, BATCHES = 5, 4
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    return synthetic_store(tmp_path_factory.mktemp("store") / "index.json", synthetic_dataset())
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """Gains an entry at each optimizer step. Every epoch ends in a checkpoint."""
+    taken, step = [], loop.Descent.step
+    monkeypatch.setattr(checkpoint, "_SECONDS_BETWEEN", 0)
+    monkeypatch.setattr(loop.Descent, "step", lambda *arguments: taken.append(step(*arguments)))
+    return taken
+
+
+def training(kind, store, dataset=DATASET, **overrides):
+    model, taught = (
+        small_model(**{"epochs": EPOCHS, "look_swap": 0.5} | overrides),
+        Lesson.of(dataset, SPLIT, store),
+    )
+    if kind == "detector":
+        return DetectorTraining(model, taught)
+    return ProjectionTraining(model, taught, np.eye(8, dtype="f4")[:2])
+
+
+def stop(recipe, target, epochs, device="cpu"):
+    ticks = iter(range(epochs - 1))
+    with pytest.raises(StopIteration):
+        recipe.make(target, Worker(device, lambda: next(ticks)))
+
+
+@pytest.mark.parametrize("kind", ["detector", "projection"])
+@pytest.mark.parametrize("stops", [[1], [2, 4], [EPOCHS]])
+def test_it_repeats_no_epoch_and_ends_in_the_same_file(kind, stops, store, steps, tmp_path):
+    training(kind, store).make(tmp_path / "unbroken", Worker())
+    steps.clear()
+    for epochs in stops:
+        stop(training(kind, store), tmp_path / "broken", epochs)
+    training(kind, store).make(tmp_path / "broken", Worker())
+    assert len(steps) == EPOCHS * BATCHES
+    assert (tmp_path / "broken").read_bytes() == (tmp_path / "unbroken").read_bytes()
+    assert {path.name for path in tmp_path.iterdir()} == {"broken", "unbroken"}
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_it_carries_on_from_the_cpu_on_any_device(device, store, steps, tmp_path):
+    stop(training("detector", store), tmp_path / "model", 2)
+    stop(training("detector", store), tmp_path / "model", 4, device)
+    training("detector", store).make(tmp_path / "model", Worker(device))
+    assert len(steps) == EPOCHS * BATCHES
+    assert len(load_about(tmp_path / "model", "detector")["losses"]) == EPOCHS
+
+
+def test_a_damaged_checkpoint_is_passed_over(store, steps, tmp_path):
+    stop(training("detector", store), tmp_path / "model", 2)
+    (tmp_path / "model.checkpoint").write_bytes((tmp_path / "model.checkpoint").read_bytes()[:-10])
+    training("detector", store).make(tmp_path / "model", Worker())
+    assert len(steps) == (2 + EPOCHS) * BATCHES
+
+
+@pytest.mark.parametrize("change", ["params", "annotations", "features", "code"])
+def test_it_is_never_carried_on_under_other_params_data_or_code(change, store, steps, tmp_path, monkeypatch):
+    first = training("detector", store)
+    stop(first, keyed(tmp_path, first.inputs()), 2)
+    if change == "code":
+        monkeypatch.setattr(lesson, "code_digest", lambda *parts: ["edited"])
+    second = training(
+        "detector",
+        synthetic_store(tmp_path / "index.json", edited("b", start=0)) if change == "features" else store,
+        edited("a", start=0.5) if change == "annotations" else DATASET,
+        **({"weight_decay": 0} if change == "params" else {}),
+    )
+    second.make(keyed(tmp_path, second.inputs()), Worker())
+    assert len(steps) == (2 + EPOCHS) * BATCHES
