@@ -170,6 +170,7 @@ models:
     look_swap: {look_swap: 0.25}
 
 # Our best combination, written like a row. `export` trains it on every class, and `mgca detect` decodes by it.
+# Its model must be one that the table `improvements` can read.
 best:
   model: look_swap
   text: described

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mgca.config.params import Params
+from mgca.config.settings import Decoding
 from mgca.data.dataset import Dataset, Subset
 from mgca.data.splits import Split, load_splits
 from mgca.decoding.coarse_to_fine import Projector
@@ -52,9 +53,9 @@ class Questioner:
         durations = np.array([video.duration for video in self._videos])
         self._evidence = Evidence(Proposals.none(), images, durations, texts, Projector({}), np.arange(0))
 
-    def _tally(self, evidence: Evidence, name: str, decoder: str) -> Tally:
+    def _tally(self, evidence: Evidence, name: str, settings: Decoding) -> Tally:
         label = evidence.texts.indices([name])
-        found = decode(evidence, label, self._params.best.decoding.model_copy(update={"decoder": decoder}))
+        found = decode(evidence, label, settings)
         found = found[found.score >= _CUTS[0]]
         found = ranked(
             Segments.join([without_repeats(found[found.video == i]) for i in range(len(self._videos))])
@@ -72,7 +73,8 @@ class Questioner:
         return Tally((shown & hit).sum(axis=1), shown.sum(axis=1), alarms, len(truth), absent)
 
     def clip_alone(self) -> list[Tally]:
-        return [self._tally(self._evidence, name, "clip") for name in self._evidence.texts.classes]
+        settings = self._params.decoding.model_copy(update={"decoder": "clip"})
+        return [self._tally(self._evidence, name, settings) for name in self._evidence.texts.classes]
 
     def model(self, split: Split, names: Sequence[str]) -> list[Tally]:
         best = self._params.best
@@ -85,7 +87,7 @@ class Questioner:
         base = self._evidence.texts.indices(split.base)
         projector = Projector.load(self._work.projection(best.group, best.model, split.name))
         evidence = replace(self._evidence, proposals=Proposals.join(parts), projector=projector, base=base)
-        return [self._tally(evidence, name, "open") for name in names]
+        return [self._tally(evidence, name, best.decoding.for_any_question()) for name in names]
 
 
 def _rates(tallies: Sequence[Tally]) -> tuple[np.ndarray, ...]:

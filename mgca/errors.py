@@ -15,6 +15,10 @@ class InputError(Exception):
     """Bad input. The message names the file or key, and the fix."""
 
 
+def changed_meanwhile(what: object) -> InputError:
+    return InputError(f"{what} changed during this run. Start it again; finished work is kept.")
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     from_torch = isinstance(error, RuntimeError) and re.search(
         "out of memory|can't allocate memory", str(error)

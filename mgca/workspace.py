@@ -32,11 +32,11 @@ class Workspace:
     def proposals(self, group: str, model: str, split: str) -> Path:
         return self._work / "proposals" / group / model / f"{split}.safetensors"
 
-    def groups(self) -> list[Path]:
-        """The folders that hold a model group's files."""
-        return [
-            one for kind in ("detectors", "projections", "proposals") for one in self._work.glob(f"{kind}/*/")
-        ]
+    def trained_groups(self) -> set[str]:
+        return {folder.name for folder in self._work.glob("detectors/*")}
+
+    def metric(self, table: str, ratio: int, row: str) -> Path:
+        return self.metrics / table / f"{ratio}_{row}.json"
 
     def details(self, table: str) -> Path:
         return self.metrics / "details" / f"{table}.json"

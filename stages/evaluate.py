@@ -15,7 +15,7 @@ def evaluate(params: Params, work: Workspace) -> None:
     results = score_tables(tables, params, work, keep_detections=True)
     by_tiou, by_class = [], []
     for table, result in zip(tables, results, strict=True):
-        write_results(table, result, work)
+        write_results(result, work)
         for row in (row for row in result.rows if row.name == table.rows[0].name):
             ratio = {"ratio": f"{row.ratio}% base"}
             for name, measure in row.measures.items():

@@ -3,6 +3,7 @@
 from mgca.config.params import Params
 from mgca.data.findings import first_few
 from mgca.data.inspection import Expectations, inspect
+from mgca.data.links import unchanged
 from mgca.data.probes import Probes
 from mgca.demo.render import render_dataset
 from mgca.workspace import Workspace
@@ -12,10 +13,11 @@ from stages.watching import watch_links
 
 def prepare(params: Params, work: Workspace) -> None:
     watch_links(folder := params.folder)  # one may have been made since `locate` ran
-    if params.block.source == "rendered":
-        render_dataset(folder / "recipe.yaml", work.prepared, params.declared.workers)
-        folder = work.prepared
-    dataset, findings = inspect(folder, Expectations.of(params), Probes(work.store / "probes.json"))
+    with unchanged(folder):
+        if params.block.source == "rendered":
+            render_dataset(folder / "recipe.yaml", work.prepared, params.declared.workers)
+            folder = work.prepared
+        dataset, findings = inspect(folder, Expectations.of(params), Probes(work.store / "probes.json"))
     for warning in first_few(findings.warnings):
         print(f"warning: {warning}")
     findings.stop_on_errors()

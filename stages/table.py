@@ -9,7 +9,7 @@ from stages import run
 
 def table(params: Params, work: Workspace, name: str) -> None:
     [result] = score_tables([params.tables[name]], params, work)
-    write_results(params.tables[name], result, work)
+    write_results(result, work)
 
 
 if __name__ == "__main__":

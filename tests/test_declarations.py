@@ -5,7 +5,7 @@ import yaml
 from imports import ROOT, files_used_by, has_code
 
 from mgca import inference
-from mgca.features import extract
+from mgca.features import keys
 from mgca.training import lesson
 
 STAGES = yaml.safe_load((ROOT / "dvc.yaml").read_text(encoding="utf-8"))["stages"]
@@ -29,6 +29,7 @@ PLUMBING = (
     "mgca/data/",
     "mgca/jobs/",
     "mgca/features/tokens.py",
+    "mgca/features/keys.py",
     "mgca/features/containers.py",
 )
 PLUMBING += tuple(f"mgca/{name}.py" for name in ("errors", "files", "limits", "progress", "storage"))
@@ -42,7 +43,7 @@ PLUMBING += tuple(f"mgca/{name}.py" for name in ("errors", "files", "limits", "p
         ("inference", inference._CODE, {"features/text.py"}),
         (
             "features.encoding",
-            extract._ENCODING,
+            keys._ENCODING,
             {"features/store.py", "features/streams.py", "features/text.py"},
         ),
     ],

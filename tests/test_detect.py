@@ -96,7 +96,7 @@ def model_file(path, **changes):
         video=FeatureFiles(path="i3d", encoder="I3D", clock="own", window=4, stride=4),
         templates=shipped.declared.templates,
         decoding=shipped.decoding,
-        open_decoding=shipped.best.decoding.model_copy(update={"decoder": "open"}),
+        open_decoding=shipped.best.decoding.for_any_question(),
     )
     Bundle(card.model_copy(update=changes), weights_of(Detector(network, 6, ["Run"])), {}).save(path)
     return path

@@ -32,9 +32,9 @@ def test_text_features_equal_the_authors_even_without_quickgelu_in_the_name(real
 
 def test_a_text_that_would_be_cut_short_is_refused():
     clip = Clip(params().features.clip, "cpu")
-    assert clip.encode_texts(["run " * 70]).shape == (1, 512)
+    assert clip.encode_texts(["run " * 75]).shape == (1, 512)
     with pytest.raises(InputError, match="too long for the text encoder, which reads 77 tokens"):
-        clip.encode_texts(["walk", "run " * 80])
+        clip.encode_texts(["walk", "run " * 76])
 
 
 def test_weights_cannot_run_code(tmp_path):

@@ -109,6 +109,14 @@ def test_only_what_changed_is_redone(extraction):
     assert set((extraction.folder / "features").iterdir()) == set(extraction.files["b"].values())
 
 
+def test_a_video_replaced_after_it_was_checked_is_not_stored_as_the_old_one(extraction):
+    checked = extraction.film("a", 20)
+    extraction.film("a", 21)
+    with pytest.raises(InputError, match=r"a\.mp4, or the code that encodes it, changed during this run"):
+        extraction.run([checked])
+    assert not list((extraction.folder / "store").iterdir())
+
+
 def test_decoding_runs_ahead_of_the_encoder_but_not_far(tmp_path):
     class Watcher(Reader):
         prepared, ahead, progress = 0, (), threading.Condition()

@@ -172,6 +172,24 @@ def test_a_header_that_claims_more_than_memory_holds_is_a_damaged_file(tmp_path)
         read_array(tmp_path / "a.npy")
 
 
+def test_a_file_replaced_after_it_was_checked_is_not_stored_as_the_old_one(root):
+    dataset, _, needs = inspected(root, {"clock": "spread"})
+    for name in ("v_-a", "b.1", "c"):
+        np.save(root / "features" / f"{name}.npy", VALUES + 1)
+    with pytest.raises(InputError, match=r"\.npy changed during this run"):
+        extract_features(dataset.videos, needs.files, root / "out", root / "store", None)
+    assert not list((root / "out").iterdir())
+
+
+def test_no_damage_to_a_file_gets_past_as_another_error(tmp_path):
+    torch.save(torch.from_numpy(VALUES), tmp_path / "a.pth", _use_new_zipfile_serialization=False)
+    whole = (tmp_path / "a.pth").read_bytes()
+    for content in (b"error 404", *(whole[:end] for end in range(0, len(whole), 7))):
+        (tmp_path / "a.pth").write_bytes(content)
+        with pytest.raises(InputError, match=r"a\.pth"):
+            read_array(tmp_path / "a.pth")
+
+
 def test_a_file_that_records_another_encoder_is_refused(root):
     (root / "features" / "c.npy").unlink()
     save_features(root / "features" / "c.safetensors", VALUES, Clock(0.5, 1), SYNTHETIC)

@@ -11,8 +11,10 @@ from mgca.cli.main import main
 from mgca.config.sources import Layout
 from mgca.data import probes
 from mgca.data.inspection import Expectations, inspect
+from mgca.data.links import unchanged
 from mgca.data.probes import Probes
 from mgca.data.subsets import draw_subsets
+from mgca.errors import InputError
 
 CSV = """video,subset,label,start,end
 one,train,High Jump,1,2.5
@@ -163,6 +165,17 @@ def test_times_in_another_unit_get_one_message_and_are_never_dropped_quietly(fac
     ].errors
     assert "annotations.csv" in error
     assert "Give times in seconds, not frames or milliseconds" in error
+
+
+def test_a_column_of_people_s_names_is_not_taken_for_subsets(root):
+    assert not read(root, "video,label,start,end,annotator\none,Leap,1,2,Valerie\nquiet,Leap,1,2,Tester\n")[
+        1
+    ].errors
+
+
+def test_an_edit_while_the_folder_is_read_is_noticed(root):
+    with pytest.raises(InputError, match="changed during this run"), unchanged(root):
+        (root / "videos/one.mp4").write_text("another")
 
 
 def test_json_cannot_put_a_video_in_both_subsets(root):

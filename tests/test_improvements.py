@@ -103,6 +103,13 @@ def test_a_swapped_crop_teaches_every_head_but_the_classifier():
     assert losses(own, with_look_of(own, own, own, 2)) == pytest.approx(expected)
 
 
+def test_a_swapped_crop_gives_the_predictor_no_target_from_the_classifier():
+    model, own = small_model(aps_target="mean"), sample((1, 7), (2, 8), (6, 9))
+    videos, instances = collate([with_look_of(own, own, own, 2)], "cpu")
+    loss = DetectorLoss(model.supervision, model.network.levels, 1)
+    assert loss(Detector(model.network, 2, ["a"])(videos), instances)["predictor"] == 0
+
+
 def test_the_best_rows_are_what_is_exported_and_may_override_it():
     shipped = params({"best.logit_scale": 70})
     rows = {row.name: row.setup for row in shipped.tables["improvements"].rows}

@@ -88,3 +88,15 @@ def test_equal_recipes_are_made_once_and_kept(tmp_path, capsys):
     assert "1 to make, 1 reused" in made(c=2, d=3)
     assert (tmp_path / "c").read_text() == (tmp_path / "a").read_text()
     assert (tmp_path / "d").read_text().startswith("9 ")
+
+
+class Fickle(Square):
+    def inputs(self):
+        return os.getpid()  # as when a worker imports other code than its stage did
+
+
+def test_nothing_is_stored_under_a_key_that_its_worker_disagrees_with(tmp_path):
+    compute = Compute(device="cpu", workers=1, cluster=None)
+    with pytest.raises(InputError, match="changed during this run"):
+        build({tmp_path / "a": Fickle(2)}, tmp_path / "store", "squares", "job", compute)
+    assert not list(tmp_path.iterdir())

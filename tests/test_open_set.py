@@ -36,6 +36,14 @@ def test_a_lone_name_scores_only_where_it_beats_the_rivals():
     assert len(decoded(shown, [2], "open", found)) == 0
 
 
+def test_even_a_model_of_the_paper_s_method_checks_each_proposal_against_the_rivals():
+    found, image = proposals((2, 6, 0.8, 0.9, 0), (10, 14, 0.8, 0.9, 0)), [RIVAL] * 2 + [1] * 4 + [RIVAL] * 10
+    evidence = Evidence(
+        found, [Stream(AXES[image], Clock(0.5, 1))], np.array([16]), TEXTS, None, np.array([0])
+    )
+    assert decode(evidence, np.array([1]), params().decoding.for_any_question()).start.tolist() == [2]
+
+
 def test_a_trained_name_adds_the_classifier_s_reading_and_is_reported_only_if_asked_for():
     found, shown = proposals((2, 6, 0.8, 0.9, 0.25)), [0] * 8
     assert_allclose(decoded(shown, [0, 1], "open", found), [(0, 2, 6, (0.25 + 0.75 * 0.8**0.5) * 0.9)])

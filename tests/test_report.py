@@ -7,11 +7,15 @@ import pytest
 import yaml
 from builders import ROOT, params
 
+from mgca.files import copy_file
 from mgca.report.figures import class_bars
 from mgca.report.formats import as_csv, as_latex, as_markdown
 from mgca.report.grid import Grid
+from mgca.report.leftovers import remove_leftovers
+from mgca.report.metrics import write_results
 from mgca.report.records import write_records
 from mgca.scoring.results import Measure, RowResult, TableResult
+from mgca.workspace import Workspace
 
 NASTY = r"=1+1 | <b>$x_1$</b> & 5% \input{a}"
 
@@ -79,3 +83,22 @@ def test_a_name_cannot_close_the_script_of_the_dvc_plots_page(tmp_path):
     [record] = json.loads((tmp_path / "chart.json").read_text(encoding="utf-8"))
     assert "</" not in record["class"]
     assert record["class"].replace("\u200b", "") == "</script><b>"
+
+
+def test_a_removed_table_s_files_go_and_the_user_s_own_stay(tmp_path):
+    work = Workspace("demo", tmp_path)
+    for name in ("gone", "noted", "heads"):
+        write_results(TableResult(name=name, title="", rows=[grid().lines[0].row]), work)
+    own = [
+        work.details("baseline"),
+        work.metrics / "noted/notes.json",
+        work.chart("losses/mine"),
+        work.details("x"),
+    ]
+    for file in own[:3]:
+        copy_file(work.details("gone"), file)
+    own[3].write_text("no table")
+    remove_leftovers(params(), work)
+    kept = {work.details("heads"), work.metric("heads", 75, "MGCA-Net"), work.chart("tables/heads"), *own}
+    assert {path for path in tmp_path.rglob("*") if path.is_file()} == kept
+    assert not (work.metrics / "gone").exists()

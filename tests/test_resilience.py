@@ -54,7 +54,11 @@ def fresh(root, footage):
 def results(project):
     """Every file of results. The report also names the commit."""
     files = [path for folder in ("metrics", "plots") for path in (project.root / folder).rglob("*")]
-    files += [project.root / "work/custom/model.safetensors", *project.root.glob("work/custom/detect*s/**/*")]
+    files += [
+        project.root / "work/custom/model.safetensors",
+        *project.root.glob("work/custom/detections/**/*"),
+    ]
+    files += project.root.glob("work/custom/detectors/main/*/*")
     return {
         str(path.relative_to(project.root)): path.is_dir() or path.name == "report.html" or path.read_bytes()
         for path in files
@@ -84,6 +88,7 @@ def test_a_class_name_stays_text_and_makes_no_file(clean):
 def test_a_run_stopped_in_every_way_keeps_its_work_and_ends_the_same(clean, footage, tmp_path):
     project = fresh(tmp_path, footage)
     store = project.root / "work/custom/store"
+    project.edit("mgca/training/checkpoint.py", "history=history)", "history=history); time.sleep(0.1)")
 
     def stored(pattern):
         return {path: path.stat().st_mtime_ns for path in store.glob(pattern)}
@@ -92,6 +97,7 @@ def test_a_run_stopped_in_every_way_keeps_its_work_and_ends_the_same(clean, foot
         return name == "train main" and stored("[!.]*.checkpoint").items() - checkpoints.items()
 
     points = [
+        ("kill -9 dvc", lambda name, seconds: name == "text" and seconds > 0.5),
         ("kill -9 dvc", lambda name, _: name == "features" and len(stored("[!.]*.safetensors")) > 2),
         ("kill -9 all", in_training),
         ("full disk", in_training),
@@ -103,6 +109,7 @@ def test_a_run_stopped_in_every_way_keeps_its_work_and_ends_the_same(clean, foot
         struck, output = interrupt(project, way, when)
         assert struck, output
         assert "Traceback" not in output
+        assert struck != "text" or not (project.root / "work/custom/text.safetensors").exists()
         assert way != "full disk" or "Free some space" in output
         finished = stored("[!.]*.safetensors") | finished
     (project.root / "metrics/custom/details").mkdir(parents=True)
@@ -206,6 +213,8 @@ def test_a_faulty_param_that_no_result_depends_on_still_stops_the_run(changes, m
 )
 def test_a_stage_fails_if_what_it_ran_on_is_edited_meanwhile(path, old, new, project):
     edit = f"Path({path!r}).write_text(Path({path!r}).read_text().replace({old!r}, {new!r}))"
-    done = project.attempt("python", "-c", f"from stages import run, Path; run(lambda *_: {edit})")
+    done = project.attempt(
+        "python", "-c", f"from pathlib import Path; from stages import run; run(lambda *_: {edit})"
+    )
     assert done.returncode == 1
-    assert f"{path} changed while this stage ran" in done.stdout
+    assert f"{path} changed during this run" in done.stdout

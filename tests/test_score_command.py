@@ -102,3 +102,14 @@ def test_equals_actionformer_s_evaluator_on_real_predictions(case, real_data, ca
     result = json.loads(capsys.readouterr().out)
     assert result["mAP"] == approx(expected["mAP"], abs=1e-6)
     assert result["AP"] == {name: approx(values, abs=1e-6) for name, values in expected["AP"].items()}
+
+
+def test_predictions_in_milliseconds_never_score_zero_quietly(tmp_path, capsys):
+    truth, found = tmp_path / "truth.csv", tmp_path / "found.csv"
+    found.write_text("video,label,start,end,score\na,run,1000,2000,1\na,run,3000,4000,1\n")
+    truth.write_text("video,label,start,end\na,run,1,2\n")
+    main(["score", str(truth), str(found)])
+    assert "not frames or milliseconds" in capsys.readouterr().err
+    truth.write_text("video,label,start,end,duration\na,run,1,2,10\n")
+    with pytest.raises(SystemExit, match=r"found\.csv: 2 of 2 segments are outside"):
+        main(["score", str(truth), str(found)])

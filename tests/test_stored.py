@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
-from builders import SYNTHETIC, decoding
+import yaml
+from builders import SYNTHETIC, decoding, synthetic_dataset
 from numpy.testing import assert_allclose
 
 from mgca.decoding.coarse_to_fine import Projector
@@ -17,9 +18,12 @@ from mgca.detect.bundle import Bundle
 from mgca.errors import InputError
 from mgca.features.store import load_features
 from mgca.features.text import ClassTexts
+from mgca.files import copy_file
 from mgca.inference import propose
 from mgca.model.files import load_detector, rebuild_detector
 from mgca.segments import tiou
+from mgca.storage import load_arrays, save_arrays
+from mgca.workspace import Workspace
 
 FIRST = Path(__file__).parent / "stored" / "version1"
 
@@ -53,6 +57,23 @@ def test_a_model_of_version_1_keeps_its_decoding_and_answers_open_questions(tmp_
         assert tiou(best.start, best.end, np.array([1, 12]), np.array([5, 16])).max() > 0.5
     bundle.save(tmp_path / "again")
     assert Bundle.load(tmp_path / "again").card == bundle.card
+
+
+def test_a_split_s_detector_opens_in_a_project_of_version_1(tmp_path):
+    work = Workspace("custom", tmp_path)
+    copy_file(stored("detector"), work.detector("main", "ov", "50_0"))
+    synthetic_dataset().save(work.dataset)
+    declared = yaml.safe_load((FIRST / "params.yaml").read_text(encoding="utf-8"))
+    declared["datasets"]["custom"]["features"] = {
+        "clip": {"model": "hf-hub:toy", "pretrained": None},
+        "video": "files",
+        "video_files": {"path": "i3d", "encoder": "synthetic", "clock": "fixed", "fps": 1},
+    }
+    (tmp_path / "params.yaml").write_text(yaml.safe_dump(declared))
+    weights, _ = load_arrays(stored("projection"), "projection")
+    save_arrays(work.projection("main", "ov", "50_0"), "projection", weights, encoder="hf-hub:toy")
+    card = Bundle.load(work.detector("main", "ov", "50_0")).card
+    assert (card.classes, card.decoding) == (("a", "c"), decoding())
 
 
 def test_a_later_version_is_refused(tmp_path):

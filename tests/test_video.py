@@ -147,6 +147,14 @@ def test_a_video_past_the_longest_is_refused(options, tmp_path):
         measure_video(write_video(tmp_path / "a.mkv", np.arange(180) * 600.0, options=options))
 
 
+@pytest.mark.parametrize(("name", "codec"), [("a.mkv", "libx264"), ("a.avi", "mpeg4")])
+def test_an_unfinished_download_of_the_full_size_is_refused(name, codec, tmp_path):
+    content = write_video(tmp_path / name, np.arange(250) / 25, codec=codec).read_bytes()
+    (tmp_path / name).write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
+    with pytest.raises(InputError, match=f"{name} is cut short"):
+        measure_video(tmp_path / name)
+
+
 def test_frames_past_the_largest_are_refused(tmp_path):
     content = bytearray(write_video(tmp_path / "a.avi", STEADY, codec="rawvideo").read_bytes())
     struct.pack_into("<II", content, content.index(b"strf") + 12, 12000, 9000)

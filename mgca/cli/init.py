@@ -53,7 +53,7 @@ def run(args: Namespace) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         if source.is_dir():
             shutil.copytree(
-                source, folder / name, ignore=shutil.ignore_patterns("__pycache__", "lock", _PACKED)
+                source, folder / name, ignore=shutil.ignore_patterns("__pycache__", "*.lock", _PACKED)
             )
         else:
             shutil.copyfile(source, folder / name)

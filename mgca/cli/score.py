@@ -6,6 +6,8 @@ from argparse import Namespace
 
 from mgca.data.annotations import read_predictions, read_truth
 from mgca.data.findings import Findings
+from mgca.data.instances import require_seconds
+from mgca.data.names import video_key
 from mgca.errors import InputError
 from mgca.scoring.comparison import compare
 
@@ -17,6 +19,10 @@ def run(args: Namespace) -> None:
         if entry.end < entry.start:
             findings.errors.append(f"{entry.place}: {entry.reversal}.")
     findings.stop_on_errors()
+    durations = {video_key(name): one.duration for name, one in truth.videos.items() if one.duration}
+    for path, entries in ((args.truth, truth.entries), (args.predictions, predictions)):
+        lasts = {name: durations.get(video_key(name)) for name in {one.video for one in entries}}
+        require_seconds(path, entries, {name: duration for name, duration in lasts.items() if duration})
     try:
         result = compare(truth, predictions, tiou, args.subset, args.classes)
     except InputError as error:

@@ -96,11 +96,18 @@ class Declarations(Compute):
     defaults: Sections
     datasets: dict[Name, DatasetBlock]
     models: dict[Name, dict[Name, Overrides]]
-    best: Overrides
+    best: Overrides = Field(default={"model": "ov"})
     results: Results
     tables: dict[Name, TableBlock]
     sweep: Sweep
     timelines: Timelines
+
+    @field_validator("best")
+    @classmethod
+    def _names_its_model(cls, keys: Overrides) -> Overrides:
+        if "model" not in keys:
+            raise ValueError("name its `model`")
+        return keys
 
     @field_validator("models")
     @classmethod

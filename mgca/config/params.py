@@ -108,7 +108,7 @@ class Params:
                             f"datasets.{name}.{section}.{key}: unknown key. Correct its spelling"
                         )
             return params
-        except (InputError, yaml.YAMLError) as error:
+        except (InputError, ValueError, yaml.YAMLError) as error:
             raise InputError(f"{path}: {error}") from None
 
     def _section(self, kind: type[Section], name: str, top: Mapping[str, Any] | None = None) -> Section:
@@ -134,7 +134,7 @@ class Params:
         if not isinstance(from_best := overrides.get("best", False), bool):
             raise InputError(f"{place}: best must be true or false, not {from_best!r}")
         if from_best:
-            overrides = {"model": "ov", **self.declared.best, **overrides}
+            overrides = self.declared.best | overrides
         task = overrides.get("task", task)
         if task not in get_args(Task):
             raise InputError(f"{place}: task must be ov or zs, not {task!r}")

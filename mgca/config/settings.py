@@ -104,6 +104,10 @@ class Decoding(Suppression):
     clip_for_base: bool = False
     logit_scale: Annotated[Real, Field(gt=0, le=300)] = 100
 
+    def for_any_question(self) -> "Decoding":
+        """Where a video may show none of the names, each proposal must itself beat the rivals."""
+        return self.model_copy(update={"decoder": "open", "proposal_scores": True, "soft_routing": True})
+
 
 class Scoring(Frozen):
     tiou: Annotated[tuple[Overlap, ...], Field(min_length=1)]

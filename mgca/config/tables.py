@@ -6,6 +6,11 @@ from dataclasses import dataclass
 from mgca.config.settings import Decoding, Task
 
 
+def slug_of(name: str) -> str:
+    """A row's name as part of a file name."""
+    return re.sub(r"[^\w.+-]+|^\.+", "_", name)[:80]
+
+
 @dataclass(frozen=True)
 class Setup:
     """All that decides a result: which trained model is read, for which task, and how it is decoded."""
@@ -23,8 +28,7 @@ class Row:
 
     @property
     def slug(self) -> str:
-        """The name as part of a file name."""
-        return re.sub(r"[^\w.+-]+|^\.+", "_", self.name)[:80]
+        return slug_of(self.name)
 
 
 @dataclass(frozen=True)

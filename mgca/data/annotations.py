@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from mgca.data.findings import Findings
+from mgca.data.names import ROLES
 from mgca.data.sheet import Row, Sheet, read_sheet
 from mgca.errors import InputError, explain
 from mgca.files import read_text
@@ -136,9 +137,7 @@ def _listing(sheet: Sheet, row: Row) -> Listing:
 
 
 def _are_subsets(cells: set[str]) -> bool:
-    return bool(cells) and all(
-        cell.casefold().startswith(("train", "test", "val")) and cell.isalpha() for cell in cells
-    )
+    return bool(cells) and all(cell.casefold() in ROLES for cell in cells)
 
 
 def _truth_from_csv(path: Path, findings: Findings) -> Truth:

@@ -32,15 +32,16 @@ def _fault(entry: Entry, duration: float) -> str | None:
     return None
 
 
-def _require_seconds(path: Path, entries: list[Entry], media: Mapping[str, Media]) -> None:
-    """Where most instances miss their videos, the few that hit them do so by chance."""
-    outside = [one for one in entries if _is_outside(one, media[one.video].duration)]
-    if len(outside) > max(1, len(entries) / 2):
+def require_seconds(path: Path, entries: list[Entry], durations: Mapping[str, float]) -> None:
+    """Where most segments miss their videos, the few that hit them do so by chance."""
+    timed = [one for one in entries if one.video in durations]
+    outside = [one for one in timed if _is_outside(one, durations[one.video])]
+    if len(outside) > max(1, len(timed) / 2):
         first = outside[0]
         raise InputError(
-            f"{path}: {len(outside)} of {len(entries)} instances are outside their videos. Give times in "
+            f"{path}: {len(outside)} of {len(timed)} segments are outside their videos. Give times in "
             f"seconds, not frames or milliseconds. The first is at {first.place}: "
-            f"{_outside(first, media[first.video].duration)}."
+            f"{_outside(first, durations[first.video])}."
         )
 
 
@@ -48,7 +49,7 @@ def sound_entries(
     path: Path, truth: Truth, media: Mapping[str, Media], drop_bad: bool, findings: Findings
 ) -> list[Entry]:
     """Those of the usable videos, each cut to its video."""
-    _require_seconds(path, [one for one in truth.entries if one.video in media], media)
+    require_seconds(path, truth.entries, {name: one.duration for name, one in media.items()})
     sound = []
     for entry in truth.entries:
         duration = media[entry.video].duration if entry.video in media else float("inf")

@@ -1,9 +1,12 @@
-"""What lies behind a dataset's linked subfolders, where DVC does not look."""
+"""A folder's files, also behind linked subfolders where DVC does not look, and whether they changed."""
 
 import hashlib
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from mgca.errors import changed_meanwhile
 
 
 def walk_files(root: Path) -> Iterator[Path]:
@@ -37,3 +40,12 @@ def state_of(folders: list[Path]) -> str:
     """Differs after any file in them is added, removed or changed."""
     states = [(str(path), file_state(path)) for one in folders for path in walk_files(one) if path.exists()]
     return hashlib.sha256(repr(states).encode()).hexdigest()
+
+
+@contextmanager
+def unchanged(folder: Path) -> Iterator[None]:
+    """Refuse what was read from `folder`, if any of it changed during the block."""
+    before = state_of([folder])
+    yield
+    if state_of([folder]) != before:
+        raise changed_meanwhile(folder)

@@ -11,6 +11,7 @@ from mgca.data.links import file_state
 from mgca.data.shelf import Item
 from mgca.errors import InputError
 from mgca.features.arrays import read_array
+from mgca.features.keys import array_digest
 from mgca.features.video import frames_at, measure_video
 from mgca.files import read_text, write_json
 from mgca.storage import code_digest, file_digest, recorded_signature
@@ -53,9 +54,8 @@ class Probes:
 
         def answer() -> Facts:
             values = read_array(item.path, item.member, key)
-            digest = hashlib.sha256(values.tobytes() + repr(values.shape).encode()).hexdigest()
             shape = {"steps": len(values), "width": values.shape[1]}
-            return {**shape, "digest": digest, "signature": recorded_signature(item.path)}
+            return {**shape, "digest": array_digest(values), "signature": recorded_signature(item.path)}
 
         return self._remembered(item, ("array", key), answer)
 

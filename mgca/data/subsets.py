@@ -7,17 +7,12 @@ from collections.abc import Collection, Mapping
 from mgca.data.annotations import Truth
 from mgca.data.dataset import Subset
 from mgca.data.findings import Findings
-
-_ROLES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
+from mgca.data.names import ROLES
 
 
 def role_of(subset: str) -> str:
     """One name for the usual spellings of a subset."""
-    return _ROLES.get(subset.casefold(), subset.casefold())
+    return ROLES.get(subset.casefold(), subset.casefold())
 
 
 def stated_subsets(truth: Truth, findings: Findings) -> dict[str, Subset]:
@@ -27,8 +22,8 @@ def stated_subsets(truth: Truth, findings: Findings) -> dict[str, Subset]:
     """
     roles = {}
     for name, video in truth.videos.items():
-        if video.subset in _ROLES:
-            roles[name] = _ROLES[video.subset]
+        if video.subset in ROLES:
+            roles[name] = ROLES[video.subset]
         else:
             given = (
                 f"the subset {video.subset!r}" if video.subset else "no subset, though other videos have one"

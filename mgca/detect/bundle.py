@@ -18,12 +18,6 @@ from mgca.storage import load_arrays, save_arrays, stored_kind
 from mgca.workspace import Workspace
 
 Weights = dict[str, np.ndarray]
-_OPEN_FOR_VERSION_1 = {  # such a file holds one decoding alone
-    "decoder": "open",
-    "text": "described",
-    "logit_scale": 50,
-    **dict.fromkeys(("soft_routing", "proposal_scores", "clip_for_base"), True),
-}
 
 
 class Card(Frozen):
@@ -69,7 +63,7 @@ class Bundle:
             video=video,
             templates=params.declared.templates,
             decoding=closed,
-            open_decoding=params.best.decoding.model_copy(update={"decoder": "open"}),
+            open_decoding=params.best.decoding.for_any_question(),
         )
         return cls(card, weights, projection_weights)
 
@@ -94,9 +88,9 @@ class Bundle:
             return cls._of_a_split(path)
         arrays, about = load_arrays(path, "model")
         stored = about.get("card")
-        if about["version"] == 1 and isinstance(stored, dict) and isinstance(stored.get("decoding"), dict):
-            stored["open_decoding"] = stored["decoding"] | _OPEN_FOR_VERSION_1
         try:
+            if about["version"] == 1 and isinstance(stored, dict):  # which holds one decoding alone
+                stored["open_decoding"] = Decoding.model_validate(stored.get("decoding")).for_any_question()
             card = Card.model_validate(stored)
         except ValidationError as error:
             raise InputError(f"{path} is damaged ({explain(error)}). Export it again.") from None

@@ -13,7 +13,7 @@ from mgca.data.media import feature_clock
 from mgca.data.probes import Facts, Probes
 from mgca.data.shelf import Item, Shelf
 from mgca.features import arrays
-from mgca.features.extract import encoded_name
+from mgca.features.keys import encoded_name
 from mgca.features.store import load_features
 from mgca.features.streams import Stream
 from mgca.features.vocabulary import TEXT_CODE

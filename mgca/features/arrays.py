@@ -1,31 +1,16 @@
 """Features that were computed elsewhere: one video's array, from a file that cannot run code."""
 
 import pickle
-import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
-import safetensors
 
 from mgca.errors import InputError
 
 SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".safetensors", ".h5", ".hdf5")
-_UNREADABLE = (
-    KeyError,
-    MemoryError,
-    TypeError,
-    zlib.error,
-    OSError,
-    ValueError,
-    EOFError,
-    RuntimeError,
-    zipfile.BadZipFile,
-    safetensors.SafetensorError,
-)
 
 
 def hdf5_members(path: Path) -> list[str]:
@@ -88,7 +73,7 @@ def read_array(path: Path, member: str = "", key: str | None = None) -> np.ndarr
         values = _read(path, member, key)
     except InputError as error:
         raise InputError(f"{place} {error}") from None
-    except _UNREADABLE as error:
+    except Exception as error:  # on a damaged file, these libraries raise all kinds
         raise InputError(f"{place} cannot be read as an array ({error}). Replace the file.") from None
     if values.ndim != 2 or not values.size or values.dtype.kind not in "fiu":
         raise InputError(

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 _EBML, _SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
 _MEDIA_BOXES = (b"mdat", b"moov", b"moof")
+_TAIL = 256  # bytes
 
 
 def _matroska_part(file: BinaryIO) -> int | None:
@@ -48,3 +49,10 @@ def missing_bytes(path: Path) -> int:
                 break
             place += length
     return max(0, place - size)
+
+
+def ends_in_zeros(path: Path) -> bool:
+    """As a download does that was given its full size first, and never finished."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _TAIL))
+        return not any(file.read())

@@ -13,12 +13,15 @@ from PIL.Image import Image
 from torch import Tensor
 
 from mgca.config.sources import Encoder, XClipEncoder
+from mgca.errors import changed_meanwhile
 from mgca.features.clip import Clip
 from mgca.features.clock import Clock, step_count
+from mgca.features.keys import encoded_name
 from mgca.features.store import save_features
 from mgca.features.video import frames_at
 from mgca.features.xclip import XClip
 from mgca.jobs.job import Worker
+from mgca.storage import file_digest
 
 T = TypeVar("T")
 _FRAMES_AT_ONCE = 64
@@ -96,6 +99,8 @@ def encode_and_store(
     orders: Sequence[Order], networks: Mapping[Encoder, Network], tick: Callable[[], object]
 ) -> None:
     for order, encoder, values in encode_videos(orders, networks, tick):
+        if encoded_name(file_digest(order.path), order.duration, encoder) != order.targets[encoder].name:
+            raise changed_meanwhile(f"{order.path}, or the code that encodes it,")
         clock = Clock.windowed(encoder.fps, encoder.window, encoder.stride)
         save_features(order.targets[encoder], values, clock, encoder.signature)
 

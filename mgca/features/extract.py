@@ -9,29 +9,20 @@ import numpy as np
 from mgca.config.settings import Compute
 from mgca.config.sources import Encoder, FeatureFiles, Kind, Source
 from mgca.data.dataset import Array, Video
+from mgca.errors import changed_meanwhile
 from mgca.features.arrays import read_array
+from mgca.features.keys import array_digest, encoded_name, read_name
 from mgca.features.store import save_features
 from mgca.features.text import unit
 from mgca.files import copy_file
 from mgca.progress import progress_bar
-from mgca.storage import code_digest, keyed
 
-_ENCODING = (
-    "devices.py",
-    *(f"features/{name}.py" for name in ("encoding", "clip", "xclip", "clock", "video")),
-)
-_READING = ("features/arrays.py", "features/extract.py", "features/text.py")
 _CORES_EACH = 4  # an encoder uses several cores well, and each copy of it takes a gigabyte
-
-
-def encoded_name(digest: str | None, duration: float, encoder: Encoder) -> str:
-    return keyed(Path(), digest, duration, encoder.signature, code_digest(*_ENCODING)).name
 
 
 def _file_name(video: Video, kind: Kind, source: Source) -> str:
     if isinstance(source, FeatureFiles):
-        array = video.arrays[kind]
-        return keyed(Path(), kind, array.digest, array.clock, source.signature, code_digest(*_READING)).name
+        return read_name(kind, video.arrays[kind], source)
     return encoded_name(video.digest, video.duration, source)
 
 
@@ -39,6 +30,8 @@ def _read_files(missing: Mapping[Path, tuple[Array, Kind, FeatureFiles]]) -> Non
     with progress_bar("reading features", len(missing), "file") as bar:
         for file, (array, kind, source) in missing.items():
             values = read_array(Path(array.path), array.member, source.key)
+            if array_digest(values) != array.digest:
+                raise changed_meanwhile(array.path)
             if kind == "image":
                 values = unit(values.astype(np.float32)).astype(np.float16)
             save_features(file, values, array.clock, source.signature)

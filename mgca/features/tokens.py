@@ -10,14 +10,14 @@ _HOPELESS = 5000  # characters; tokenizing more would only take long
 _SHOWN = 100
 
 
-def require_fit(tokenize: Callable[[list[str]], Any], texts: Sequence[str]) -> None:
-    starts = [text[:_HOPELESS] for text in texts]
-    tokens = tokenize(starts)
-    full = (tokens == tokenize([f"{text} x" for text in starts])).all(dim=1)  # one more word is lost
+def require_fit(tokenize: Callable[..., Any], texts: Sequence[str]) -> None:
+    starts, room = [text[:_HOPELESS] for text in texts], tokenize([""]).shape[1]
+    # A text that fills one place more than there is does not change when a word is added.
+    full = (tokenize(starts, room + 1) == tokenize([f"{text} x" for text in starts], room + 1)).all(dim=1)
     for text in (text for text, is_full in zip(texts, full, strict=True) if is_full):
         raise InputError(
             f"{text[:_SHOWN] + '…' * (len(text) > _SHOWN)!r} is too long for the text encoder, which reads "
-            f"{tokens.shape[1]} tokens. Shorten the class's name or description."
+            f"{room} tokens. Shorten the class's name or description."
         )
 
 

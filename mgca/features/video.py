@@ -14,7 +14,7 @@ from av.video import VideoFrame, VideoStream
 from PIL.Image import Image
 
 from mgca.errors import InputError
-from mgca.features.containers import missing_bytes
+from mgca.features.containers import ends_in_zeros, missing_bytes
 from mgca.limits import PIXELS, require_short
 
 # Containers that hold their own pictures: a playlist under a video's name could open other files.
@@ -67,7 +67,9 @@ def measure_video(path: Path) -> tuple[float, int]:
     with _opened(path) as (container, stream):
         if missing := missing_bytes(path):
             raise InputError(f"{path} is cut short: its last {missing:,} bytes are missing. Copy it again.")
-        require_short(((container.duration or 0) - (container.start_time or 0)) / av.time_base, path)
+        require_short(
+            stated := ((container.duration or 0) - (container.start_time or 0)) / av.time_base, path
+        )
         spans = sorted(
             (start, packet.duration or 0)
             for packet in container.demux(stream)
@@ -79,6 +81,8 @@ def measure_video(path: Path) -> tuple[float, int]:
         (first, _), (last, length) = spans[0], spans[-1]
         ticks = last - first + (length or (last - first) / max(1, len(spans) - 1))
         require_short(seconds := float(ticks * stream.time_base), path)
+        if (seconds < stated - 1 or len(spans) < 0.9 * stream.frames) and ends_in_zeros(path):
+            raise InputError(f"{path} is cut short: it ends in zeros after {seconds:.1f} s. Copy it again.")
         return seconds or _LONE_FRAME, len(spans)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from mgca.config.settings import Compute
-from mgca.errors import InputError
+from mgca.errors import changed_meanwhile
 from mgca.files import copy_file
 from mgca.jobs.job import Worker
 from mgca.jobs.pools import open_pool
@@ -34,7 +34,7 @@ class _Make:
 
     def __call__(self, worker: Worker) -> None:
         if keyed(self.target.parent, self.recipe.inputs()) != self.target:  # a worker imports the code anew
-            raise InputError("The code in mgca/ changed while this stage ran. Run `dvc repro` again.")
+            raise changed_meanwhile("The code in mgca/")
         self.recipe.make(self.target, worker)
 
 

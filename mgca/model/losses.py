@@ -41,6 +41,7 @@ class DetectorLoss(nn.Module):
         targets = assign(outputs.positions, instances, self._levels, self._classes)
         self._positives = _MOMENTUM * self._positives + (1 - _MOMENTUM) * targets.positive.sum().clamp(min=1)
         real = outputs.positions.video >= 0
+        recognizable = real & ~instances.disguised.index_select(0, outputs.positions.video.clamp(min=0))
 
         def focal(logits: Tensor, labels: Tensor, taught: Tensor) -> Tensor:
             smoothing = self._supervision.label_smoothing
@@ -53,10 +54,11 @@ class DetectorLoss(nn.Module):
             "actionness": focal(outputs.actionness[:, None], targets.positive[:, None], real),
         }
         if outputs.classes is not None:
-            disguised = instances.disguised.index_select(0, outputs.positions.video.clamp(min=0))
-            losses["classifier"] = focal(outputs.classes, targets.classes, real & ~disguised)
+            losses["classifier"] = focal(outputs.classes, targets.classes, recognizable)
         if outputs.presence is not None:
             target, inside = presence_targets(outputs, instances, self._supervision.aps_target)
+            if self._supervision.aps_target != "tiou":  # the target is then the classifier's
+                inside = inside * recognizable
             error = (outputs.presence.sigmoid() - target).abs()
             losses["predictor"] = (error * inside).sum() / inside.sum().clamp(min=1)
         return losses

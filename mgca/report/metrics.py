@@ -1,6 +1,6 @@
 """Writing a table's results: small files that `dvc metrics show` reads as a table, details and a chart."""
 
-from mgca.config.tables import Table
+from mgca.config.tables import slug_of
 from mgca.files import write_json
 from mgca.report.records import write_records
 from mgca.scoring.results import RowResult, TableResult
@@ -28,10 +28,9 @@ def _chart(result: TableResult) -> list[dict[str, object]]:
     ]
 
 
-def write_results(table: Table, result: TableResult, work: Workspace) -> None:
-    slugs = {row.name: row.slug for row in table.rows}
-    (work.metrics / table.name).mkdir(parents=True, exist_ok=True)
+def write_results(result: TableResult, work: Workspace) -> None:
+    (work.metrics / result.name).mkdir(parents=True, exist_ok=True)
     for row in result.rows:
-        write_json(work.metrics / table.name / f"{row.ratio}_{slugs[row.name]}.json", _line(row))
-    result.save(work.details(table.name))
-    write_records(work.chart(f"tables/{table.name}"), _chart(result))
+        write_json(work.metric(result.name, row.ratio, slug_of(row.name)), _line(row))
+    result.save(work.details(result.name))
+    write_records(work.chart(f"tables/{result.name}"), _chart(result))

@@ -12,6 +12,8 @@ from mgca.errors import InputError
 from mgca.scoring.average_precision import average_precision
 from mgca.segments import Segments
 
+_OTHER_UNIT = 10
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -54,6 +56,10 @@ def _subsets(truth: Truth, spelling: Mapping[str, str]) -> dict[str, str]:
 def _respelled(entries: Sequence[Entry], spelling: Mapping[str, str]) -> list[Entry]:
     names = {name: spelling.get(video_key(name), name) for name in {entry.video for entry in entries}}
     return [replace(entry, video=names[entry.video]) for entry in entries]
+
+
+def _typical_end(entries: Sequence[Entry]) -> float:
+    return max(1e-3, float(np.median([one.end for one in entries])))
 
 
 def compare(
@@ -112,4 +118,11 @@ def compare(
 
     ap = average_precision(segments(instances), segments(predictions), len(keys), thresholds)
     notes = [f"{remark}: {_some(which)}" for remark, which in remarks if which]
+    if (
+        predictions
+        and not 1 / _OTHER_UNIT < _typical_end(predictions) / _typical_end(instances) < _OTHER_UNIT
+    ):
+        notes.append(
+            "the two files' times differ tenfold or more. Give both in seconds, not frames or milliseconds"
+        )
     return Comparison([names[key] for key in keys], ap, notes)
