@@ -22,7 +22,7 @@ def decoded(seconds, asked, decoder, found=None):
     """`seconds` says what each second shows. Class 0 is base. Gives (label, start, end, score)."""
     image = Stream(AXES[seconds], Clock(0.5, 1))
     evidence = Evidence(found, [image], np.array([len(seconds)]), TEXTS, None, np.array([0]))
-    settings = params().best.decoding.model_copy(update={"decoder": decoder})
+    settings = params().best.decoding.for_any_question().model_copy(update={"decoder": decoder})
     return rows_of(decode(evidence, np.array(asked), settings))[:, 1:]
 
 
@@ -31,7 +31,7 @@ def test_a_lone_name_scores_only_where_it_beats_the_rivals():
     shown = [RIVAL] * 2 + [1] * 4 + [RIVAL] * 10
     # Over the scene, the name and the rival both fill an eighth of the frames, so they tie.
     assert_allclose(
-        decoded(shown, [1], "open", found), [(1, 2, 6, (0.8 * 0.5) ** 0.5 * 0.9 * 0.75)], rtol=1e-5
+        decoded(shown, [1], "open", found), [(1, 2, 6, ((0.8 * 0.5) ** 0.5 * 0.9 * 0.75) ** 0.5)], rtol=1e-5
     )
     assert len(decoded(shown, [2], "open", found)) == 0
 

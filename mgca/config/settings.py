@@ -21,6 +21,7 @@ Share = Annotated[Real, Field(ge=0, le=1)]
 Rate = Annotated[Real, Field(ge=0, lt=1)]
 Overlap = Annotated[Real, Field(gt=0, le=1)]
 Task = Literal["ov", "zs"]  # open vocabulary, zero shot
+CLIP_SCALE = 100  # what CLIP itself multiplies cosines by
 
 
 class Frozen(BaseModel):
@@ -102,11 +103,12 @@ class Decoding(Suppression):
     proposal_scores: bool = False
     projection: bool = True
     clip_for_base: bool = False
-    logit_scale: Annotated[Real, Field(gt=0, le=300)] = 100
+    logit_scale: Annotated[Real, Field(gt=0, le=300)] = CLIP_SCALE
 
     def for_any_question(self) -> "Decoding":
-        """Where a video may show none of the names, each proposal must itself beat the rivals."""
-        return self.model_copy(update={"decoder": "open", "proposal_scores": True, "soft_routing": True})
+        """Each proposal must itself beat the rivals, on one scale for every model."""
+        fixed = {"decoder": "open", "proposal_scores": True, "soft_routing": True, "logit_scale": CLIP_SCALE}
+        return self.model_copy(update=fixed)
 
 
 class Scoring(Frozen):

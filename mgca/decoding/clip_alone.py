@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mgca.config.settings import Suppression
+from mgca.config.settings import CLIP_SCALE, Suppression
 from mgca.decoding.evidence import Evidence, View
 from mgca.decoding.nms import suppress
-from mgca.decoding.rivalry import CLIP_SCALE, Contest
+from mgca.decoding.rivalry import Contest
 from mgca.features.streams import Stream
 from mgca.features.text import unit
 from mgca.segments import Segments

@@ -26,14 +26,15 @@ def _added_up(parts: list[Readings], labels: int) -> Readings:
 def decode_as_paper(evidence: Evidence, vocabulary: np.ndarray, settings: Decoding) -> Segments:
     """Base classes are the classifier's, where the model has one. The rest are CLIP's."""
     as_base, as_novel = route_weights(evidence.proposals, settings)
-    parts, named = [_read_by_classifier(evidence, as_base, vocabulary)], vocabulary
-    if evidence.proposals.has_classifier and not settings.clip_for_base:
-        named = np.setdiff1d(vocabulary, evidence.base)
-    if len(named):
-        competes = settings.base_competes or settings.decoder == "open"
-        others = np.setdiff1d(evidence.base, named) if competes else named[:0]
+    known = evidence.base if evidence.proposals.has_classifier else evidence.base[:0]
+    parts, is_open = [_read_by_classifier(evidence, as_base, vocabulary)], settings.decoder == "open"
+    if len(named := vocabulary if settings.clip_for_base else np.setdiff1d(vocabulary, known)):
+        others = np.setdiff1d(evidence.base, named) if settings.base_competes or is_open else named[:0]
         row, label, score = read_by_clip(evidence, np.flatnonzero(as_novel), named, others, settings)
         parts.append(Readings(row, label, score * as_novel[row]))
     row, label, score = _added_up(parts, len(evidence.texts.classes))
     found = evidence.proposals[row]
-    return suppress(Segments(found.video, label, found.start, found.end, score * found.aps), settings)
+    score = score * found.aps
+    if is_open:  # among many rivals a new name scores low; the root lets one cut serve it and a trained name
+        score = np.where(np.isin(label, known), score, np.sqrt(score))
+    return suppress(Segments(found.video, label, found.start, found.end, score), settings)

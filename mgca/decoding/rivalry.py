@@ -2,7 +2,6 @@
 
 import numpy as np
 
-CLIP_SCALE = 100
 _SYNONYM = 0.9  # texts this near would only share each other's votes
 
 
