@@ -8,7 +8,7 @@ run: install
 	.venv/bin/dvc metrics show
 
 test: install
-	.venv/bin/pytest
+	.venv/bin/pytest --numprocesses=2 --dist=loadfile
 
 lint: install
 	.venv/bin/ruff check .

@@ -7,6 +7,7 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # two test files run at once, so no thread may spin
 torch.set_num_threads(1)  # the models here are too small to gain from more
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from mgca.segments import Segments
 
 # Each gave the best F1 for new names on training videos; docs/detecting.md has the method.
-MODEL_CUT, CLIP_CUT = 0.2, 0.25
+MODEL_CUT, CLIP_CUT = 0.35, 0.25
 TOP = 50
 _REPEATS = 0.5  # a detection repeats a better one of its label if this share of the shorter is shared
 
