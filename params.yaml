@@ -268,17 +268,17 @@ tables:
       - {name: MGCA-Net}
       - {name: base competes, base_competes: true}
       - {name: soft routing, soft_routing: true}
-      - {name: proposal scores, proposal_scores: true}
+      - {name: by proposal, proposal_scores: true}
       - {name: no projection, projection: false}
       - {name: CLIP for base, clip_for_base: true}
-      - {name: softer softmax, logit_scale: 50}
+      - {name: scale 50, logit_scale: 50}
       - {name: descriptions, text: described}
       - {name: look swap, model: look_swap}
       - {name: best, best: true}
       - {name: best by names, best: true, text: fused}
       - {name: zs MGCA-Net, task: zs}
       - {name: zs best, task: zs, best: true}
-      - {name: zs best by names, task: zs, best: true, text: fused}
+      - {name: zs by names, task: zs, best: true, text: fused}
 
 # Each threshold takes these values in turn, while the other keeps its own.
 sweep:

@@ -57,6 +57,16 @@ def _opened(path: Path, kind: str | None) -> Iterator[tuple[Any, dict[str, Any]]
         raise InputError(f"{path} cannot be read ({error}). Check the path.") from None
 
 
+def is_stored(path: Path) -> bool:
+    """For a keyed file. One that is cut short, as by a power cut, is deleted so that it is made again."""
+    try:
+        with safetensors.safe_open(path, framework="numpy"):
+            return True
+    except (safetensors.SafetensorError, FileNotFoundError):
+        path.unlink(missing_ok=True)
+        return False
+
+
 def stored_kind(path: Path) -> str:
     with _opened(path, None) as (_, about):
         return about["kind"]

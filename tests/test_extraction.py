@@ -117,6 +117,16 @@ def test_a_video_replaced_after_it_was_checked_is_not_stored_as_the_old_one(extr
     assert not list((extraction.folder / "store").iterdir())
 
 
+def test_stored_features_that_are_cut_short_are_made_again(extraction):
+    films = [extraction.film("a", 20), extraction.film("b", 30)]
+    whole = extraction.run(films).image(films[0]).values
+    file = extraction.files["a"]["image"]
+    for copy in (file, extraction.folder / "store" / file.name):
+        copy.write_bytes(copy.read_bytes()[:-1])
+    np.testing.assert_array_equal(extraction.run(films).image(films[0]).values, whole)
+    assert extraction.decoded == ["a"]
+
+
 def test_decoding_runs_ahead_of_the_encoder_but_not_far(tmp_path):
     class Watcher(Reader):
         prepared, ahead, progress = 0, (), threading.Condition()

@@ -1,14 +1,16 @@
 import os
+import signal
 from dataclasses import dataclass
 
 import pytest
 
 from mgca.config.settings import Compute
-from mgca.errors import InputError
+from mgca.errors import InputError, exit_on_bad_input
 from mgca.jobs import local
 from mgca.jobs.job import Worker, perform
 from mgca.jobs.local import LocalPool
 from mgca.jobs.reuse import build
+from mgca.storage import keyed, load_about, save_arrays
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,7 @@ class Square:
         return self.number
 
     def make(self, target, worker):
-        target.parent.mkdir(exist_ok=True)
-        target.write_text(f"{self(worker)} from {os.getpid()}")
+        save_arrays(target, "square", {}, value=self(worker), made_by=os.getpid())
 
 
 def test_results_keep_the_order_of_the_jobs():
@@ -71,6 +72,21 @@ def test_a_job_s_error_reaches_the_stage():
         LocalPool(2).run([Square(1), Square(-1)], "squares", "job")
 
 
+class Victim(Square):
+    def __call__(self, worker):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_a_worker_that_the_system_kills_gets_a_message():
+    with pytest.raises(InputError, match="most likely for memory"):
+        LocalPool(1).run([Victim(1)], "squares", "job")
+
+
+def test_running_out_of_memory_outside_a_job_gets_a_message():
+    with pytest.raises(SystemExit, match="Out of memory"), exit_on_bad_input():
+        bytearray(2**60)
+
+
 def test_running_out_of_memory_names_the_params_to_lower():
     import torch  # not at the top, where every spawned worker would wait for it
 
@@ -86,8 +102,11 @@ def test_equal_recipes_are_made_once_and_kept(tmp_path, capsys):
 
     assert "1 to make, 1 reused" in made(a=2, b=2)
     assert "1 to make, 1 reused" in made(c=2, d=3)
-    assert (tmp_path / "c").read_text() == (tmp_path / "a").read_text()
-    assert (tmp_path / "d").read_text().startswith("9 ")
+    assert (tmp_path / "c").read_bytes() == (tmp_path / "a").read_bytes()
+    assert load_about(tmp_path / "d", "square")["value"] == 9
+    keyed(tmp_path / "store", 3).write_bytes((tmp_path / "d").read_bytes()[:-3])
+    assert "1 to make, 1 reused" in made(c=2, d=3)
+    assert load_about(tmp_path / "d", "square")["value"] == 9
 
 
 class Fickle(Square):

@@ -4,6 +4,7 @@ import hashlib
 import json
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,10 @@ class Probes:
 
     def __init__(self, memory: Path | None = None) -> None:
         self._memory = memory
-        self._earlier = json.loads(read_text(memory)) if memory and memory.exists() else {}
+        self._earlier: dict[str, Facts] = {}
+        if memory:
+            with suppress(InputError, ValueError):  # there is none yet, or it is damaged
+                self._earlier = json.loads(read_text(memory))
         self._current: dict[str, Facts] = {}
         self._saved_at = time.monotonic()
 

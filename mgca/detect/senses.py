@@ -18,7 +18,7 @@ from mgca.features.store import load_features
 from mgca.features.streams import Stream
 from mgca.features.vocabulary import TEXT_CODE
 from mgca.progress import progress_bar
-from mgca.storage import code_digest, keyed, load_arrays, save_arrays
+from mgca.storage import code_digest, is_stored, keyed, load_arrays, save_arrays
 
 if TYPE_CHECKING:
     from mgca.features.encoding import Network
@@ -47,7 +47,9 @@ class Senses:
             text: keyed(self._cache, text, clip.signature.encoder, code_digest(*TEXT_CODE))
             for text in sentences
         }
-        if new := [text for text, file in files.items() if file not in self._sentences and not file.exists()]:
+        if new := [
+            text for text, file in files.items() if file not in self._sentences and not is_stored(file)
+        ]:
             for text, row in zip(new, self._network(clip).encode_texts(new), strict=True):
                 save_arrays(files[text], "sentence", {"values": row})
         for file in set(files.values()) - self._sentences.keys():
@@ -56,7 +58,7 @@ class Senses:
 
     def watch(self, video: Path, facts: Facts, encoders: Sequence[Encoder]) -> list[Stream]:
         files = {one: self._cache / encoded_name(facts["digest"], facts["duration"], one) for one in encoders}
-        if new := {encoder: file for encoder, file in files.items() if not file.exists()}:
+        if new := {encoder: file for encoder, file in files.items() if not is_stored(file)}:
             from mgca.features.encoding import Order, encode_and_store
 
             order, networks = Order(video, facts["duration"], new), {one: self._network(one) for one in new}

@@ -16,6 +16,7 @@ from mgca.features.store import save_features
 from mgca.features.text import unit
 from mgca.files import copy_file
 from mgca.progress import progress_bar
+from mgca.storage import is_stored
 
 _CORES_EACH = 4  # an encoder uses several cores well, and each copy of it takes a gigabyte
 
@@ -71,7 +72,7 @@ def extract_features(
     to_read, to_encode = {}, {}
     for video in videos:
         for kind, file in files[video.name].items():
-            if not file.exists() and not (store / file.name).exists():
+            if not is_stored(file) and not is_stored(store / file.name):
                 if isinstance(source := sources[kind], FeatureFiles):
                     to_read[file] = video.arrays[kind], kind, source
                 else:

@@ -14,7 +14,7 @@ from mgca.features.glossary import GLOSSARY
 from mgca.features.rivals import RIVALS
 from mgca.features.text import ClassTexts, unit
 from mgca.features.tokens import require_fit_in
-from mgca.storage import code_digest, keyed
+from mgca.storage import code_digest, is_stored, keyed
 
 TEXT_CODE = ("features/clip.py", "features/text.py", "features/vocabulary.py")
 # For use outside a project, and with no model.
@@ -73,7 +73,7 @@ class Wording:
 def extract_texts(wording: Wording, clip: ClipEncoder, store: Path, device: str) -> Path:
     """The file in `store` of the classes' text features."""
     file = keyed(store, wording, clip.signature.encoder, code_digest(*TEXT_CODE))
-    if not file.exists():
+    if not is_stored(file):
         # Imported here because torch takes seconds to load, and a full store needs none of it.
         from mgca.devices import find_devices
         from mgca.features.clip import Clip

@@ -10,7 +10,7 @@ from mgca.errors import changed_meanwhile
 from mgca.files import copy_file
 from mgca.jobs.job import Worker
 from mgca.jobs.pools import open_pool
-from mgca.storage import keyed
+from mgca.storage import is_stored, keyed
 
 
 class Recipe(Protocol):
@@ -41,7 +41,7 @@ class _Make:
 def build(outputs: Mapping[Path, Recipe], store: Path, title: str, unit: str, compute: Compute) -> None:
     """Make each distinct file once, keep it in `store`, and copy it to every output that asks for it."""
     stored = {output: keyed(store, recipe.inputs()) for output, recipe in outputs.items()}
-    jobs = {file: _Make(outputs[output], file) for output, file in stored.items() if not file.exists()}
+    jobs = {file: _Make(outputs[output], file) for output, file in stored.items() if not is_stored(file)}
     print(f"{title}: {len(jobs)} to make, {len(outputs) - len(jobs)} reused", flush=True)
     if jobs:
         open_pool(compute).run(list(jobs.values()), title, unit)
