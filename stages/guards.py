@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from pathlib import Path
+from types import TracebackType
 
 import psutil
 
@@ -25,6 +26,12 @@ def _exit_with_dvc() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def _quiet_on_ctrl_c(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    """Also in a worker that is still starting, since it imports this package too."""
+    if kind is not KeyboardInterrupt:
+        sys.__excepthook__(kind, error, trace)
+
+
 def _code() -> set[tuple[Path, int]]:
     return {
         (path, path.stat().st_mtime_ns) for top in ("mgca", "stages") for path in Path(top).rglob("[!.]*.py")
@@ -38,5 +45,6 @@ def edited_code() -> list[Path]:
 
 
 if "DVC_STAGE" in os.environ:
+    sys.excepthook = _quiet_on_ctrl_c
     _exit_with_dvc()
 _AT_THE_START = _code()
