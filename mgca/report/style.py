@@ -4,7 +4,18 @@ from contextlib import AbstractContextManager
 
 import matplotlib
 
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#8c6d31", "#777777")
+COLOURS = (
+    "#0072b2",
+    "#e69f00",
+    "#009e73",
+    "#d55e00",
+    "#cc79a7",
+    "#56b4e9",
+    "#8c6d31",
+    "#777777",
+    "#6a3d9a",
+    "#222222",
+)
 
 
 def colour(index: int) -> str:
