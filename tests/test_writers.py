@@ -95,11 +95,12 @@ def test_the_page_plays_seeks_and_filters_offline(written, browser):
 
     shown()[2].click()
     assert player.get_property("currentTime") == approx(7)
-    browser.find_elements(By.CLASS_NAME, "track")[-1].click()  # in its middle
+    shown()[2].find_element(By.XPATH, "..").click()  # in its middle
     assert player.get_property("currentTime") == approx(5, abs=0.1)
 
     browser.find_element(By.ID, "cut").send_keys(Keys.HOME)
     assert len(shown()) == 4
     browser.find_element(By.ID, "cut").send_keys(Keys.END)
     assert shown() == []
+    assert not any(track.is_displayed() for track in browser.find_elements(By.CLASS_NAME, "track"))
     assert browser.get_log("browser") == []
