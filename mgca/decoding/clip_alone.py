@@ -38,9 +38,8 @@ def _stretches(
 
 def decode_with_clip_alone(evidence: Evidence, vocabulary: np.ndarray, settings: Suppression) -> Segments:
     """Uses neither the proposals nor the projection."""
-    texts = evidence.texts_of(View("single", is_open=True))
-    rivals = np.arange(len(evidence.texts.classes), len(texts))
-    contest = Contest(texts, vocabulary, rivals, CLIP_SCALE, spare_synonyms=True)
+    view = View("single", is_open=True)
+    texts, contest = evidence.texts_of(view), evidence.contest(view, vocabulary, vocabulary[:0], CLIP_SCALE)
     parts = [
         _stretches(image, texts, contest, vocabulary, video) for video, image in enumerate(evidence.images)
     ]

@@ -8,6 +8,7 @@ import numpy as np
 
 from mgca.decoding.coarse_to_fine import Projector, video_scores
 from mgca.decoding.proposals import Proposals
+from mgca.decoding.rivalry import Contest
 from mgca.features.streams import Stream
 from mgca.features.text import ClassTexts, unit
 
@@ -38,6 +39,12 @@ class Evidence:
         """[texts, D], the classes first."""
         own = getattr(self.texts, view.text)
         return np.concatenate([own, self.texts.rivals]) if view.is_open else own
+
+    def contest(self, view: View, asked: np.ndarray, others: np.ndarray, scale: float) -> Contest:
+        """Of the labels `asked` and `others`. In an open view the rivals join in, and synonyms are spared."""
+        texts = self.texts_of(view)
+        rivals = np.arange(len(self.texts.classes), len(texts))
+        return Contest(texts, asked, np.concatenate([others, rivals]), scale, spare_synonyms=view.is_open)
 
     def scene_scores(self, view: View) -> tuple[np.ndarray, np.ndarray]:
         """The coarse step's scores [scenes, texts], and the scene that holds each proposal's middle.

@@ -7,7 +7,6 @@ import numpy as np
 from mgca.config.settings import Decoding
 from mgca.decoding.coarse_to_fine import best_columns
 from mgca.decoding.evidence import Evidence, View
-from mgca.decoding.rivalry import Contest
 
 _NAMES_EACH = 3  # that a proposal keeps under `proposal_scores`
 _ROWS_AT_ONCE = 4096
@@ -24,9 +23,7 @@ def read_by_clip(
 ) -> Readings:
     """Give the proposals in `rows` labels from `named`. The labels in `others` compete, and are not given."""
     view = View(settings.text, is_open=settings.decoder == "open")
-    texts = evidence.texts_of(view)
-    others = np.concatenate([others, np.arange(len(evidence.texts.classes), len(texts))])
-    contest = Contest(texts, named, others, settings.logit_scale, spare_synonyms=view.is_open)
+    contest = evidence.contest(view, named, others, settings.logit_scale)
     scene_scores, scene = evidence.scene_scores(view)
     in_scene, actionness = contest.chances(scene_scores), evidence.proposals.actionness
 

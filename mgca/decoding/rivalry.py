@@ -15,8 +15,9 @@ class Contest:
         self, texts: np.ndarray, asked: np.ndarray, others: np.ndarray, scale: float, spare_synonyms: bool
     ) -> None:
         self._columns, self._asked, self._scale = np.concatenate([asked, others]), len(asked), scale
-        near = texts[self._columns] @ texts[asked].T >= _SYNONYM
-        self._opposes = (~near).astype(np.float64) if spare_synonyms else None
+        self._opposes: np.ndarray | None = None
+        if spare_synonyms:
+            self._opposes = (texts[self._columns] @ texts[asked].T < _SYNONYM).astype(np.float64)
 
     def chances(self, cosines: np.ndarray) -> np.ndarray:
         """[N, asked], from the cosines with all of `texts`."""
