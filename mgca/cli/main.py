@@ -72,6 +72,20 @@ def _add_detect(detect: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_convert(convert: argparse.ArgumentParser) -> None:
+    add = convert.add_argument
+    add("source", type=Path, metavar="SOURCE", help="a file, or a folder of them; its format is recognized")
+    add("-o", "--output", type=Path, required=True, metavar="FILE", help="the file to write")
+    add("--fps", metavar="RATE", help="the rate of times that are frames, such as 25 or 30000/1001")
+    add("--videos", type=Path, metavar="DIR", help="the videos, for their names and their own rates")
+    add("--columns", metavar="NAME=COLUMN,...", help="any table's: video=clip,label=act,start=from,end=to")
+    add("--classes", type=Path, metavar="FILE", help="the names of labels that are codes: `c092 Cooking`")
+    add("--tiers", nargs="+", default=[], metavar="NAME", help="the ELAN tiers or VIA attributes to read")
+    add("--to", choices=["csv", "label-studio"], default="csv", help="what to write (default: %(default)s)")
+    add("--url", metavar="PREFIX", help="where Label Studio finds the folder of videos")
+    add("--force", action="store_true", help="let -o replace a file")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="mgca", description="Open-vocabulary temporal action localization.")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -97,7 +111,7 @@ def _parser() -> argparse.ArgumentParser:
 
     about = "Score any detector's predictions: mAP in percent, by ActivityNet's rules."
     score = commands.add_parser("score", help=about, description=about)
-    score.add_argument("truth", type=Path, help="CSV (video,label,start,end) or ActivityNet JSON")
+    score.add_argument("truth", type=Path, help="CSV (video,label,start,end), or what `convert` reads")
     score.add_argument("predictions", type=Path, help="CSV (video,label,start,end,score) or ActivityNet JSON")
     score.add_argument(
         "--tiou",
@@ -109,6 +123,9 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("--subset", help="the truth's subset to score (default: the predictions' own)")
     score.add_argument("--classes", nargs="+", default=[], metavar="NAME", help="score these classes alone")
     score.add_argument("--json", action="store_true", help="print a JSON object in place of a table")
+
+    about = "Turn a labelling tool's or a dataset's files into annotations.csv."
+    _add_convert(commands.add_parser("convert", help=about, description=about))
 
     about = "Report every problem with a dataset, and sum up its classes and lengths."
     check = commands.add_parser("check", help=about, description=about)
