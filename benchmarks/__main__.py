@@ -9,7 +9,8 @@ from benchmarks import plain, workloads
 from benchmarks.extraction import frames_a_second
 from benchmarks.scaling import scaling
 from benchmarks.timing import multiply_rate, race
-from mgca.devices import find_devices, has_native_bf16
+from mgca.devices import find_devices
+from mgca.precision import has_native_bf16
 from mgca.scoring.average_precision import average_precision
 
 Workload = Callable[[str, bool, bool], Callable[[], object]]

@@ -11,6 +11,11 @@ os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # two test files run at once, so no t
 torch.set_num_threads(1)  # the models here are too small to gain from more
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """Other people's annotations, predictions and videos, which the project does not carry."""

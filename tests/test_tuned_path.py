@@ -7,10 +7,10 @@ from builders import rows_of, small_model
 from pytest import approx
 
 from benchmarks import plain, workloads
-from mgca.devices import has_native_bf16
 from mgca.features.streams import Stream
 from mgca.io.clock import Clock
 from mgca.model.mgca_net import Loss, MGCANet
+from mgca.precision import has_native_bf16
 from mgca.scoring.average_precision import average_precision
 from mgca.training import inference
 from mgca.training.batches import Sample, collate

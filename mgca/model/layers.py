@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mgca.devices import fast_precision
 from mgca.model.convolution import FoldedGradient, convolve
+from mgca.precision import fast_precision
 
 _LARGE = 2**16  # weights
 NORM_EPS = 1e-6  # of the LayerNorms outside the transformer blocks, as in the authors' code

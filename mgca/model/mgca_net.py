@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
 from mgca.config.settings import Network, Supervision
-from mgca.devices import fast_precision, has_native_bf16
 from mgca.model.actionformer import ActionFormer
 from mgca.model.layers import Conv, ConvStack, Dense, Readout, zero_biases
 from mgca.model.packing import Layout, Positions
 from mgca.model.padded import HeadOutput, PaddedBackbone, PaddedHead
 from mgca.model.targets import Instances, assign
+from mgca.precision import fast_precision, has_native_bf16
 
 _PRIOR = math.log(0.01 / 0.99)  # focal-loss outputs start at a probability of 0.01
 _REACH = 1.0  # strides. From zero, a distance could fall under its ReLU everywhere and never learn

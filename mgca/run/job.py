@@ -14,6 +14,7 @@ Result_co = TypeVar("Result_co", covariant=True)
 class Worker:
     device: str = "cpu"
     tick: Callable[[], None] = lambda: None  # to call after each unit of work
+    share: float = 1  # of the device's memory, beside the other workers on it
 
 
 class Job(Protocol[Result_co]):

@@ -60,11 +60,17 @@ class Sample:
 class Samples:
     """A training_set's videos, without the instances of at most `min_share` of their video.
 
-    They stay on the device up to a gigabyte, or a quarter of a GPU's free memory. Others are read anew.
+    They stay on the device up to a gigabyte, or a quarter of the worker's `share` of a GPU's free memory.
+    Others are read anew.
     """
 
     def __init__(
-        self, training_set: TrainingSet, network: Network, min_share: float, device: str = "cpu"
+        self,
+        training_set: TrainingSet,
+        network: Network,
+        min_share: float,
+        device: str = "cpu",
+        share: float = 1,
     ) -> None:
         self._training_set, self._network, self._device = training_set, network, device
         self._videos = [
@@ -76,7 +82,7 @@ class Samples:
             raise InputError("params.yaml: min_instance_share leaves no training instance. Lower it.")
         self._videos += [(video, []) for video in training_set.background]
         self._kept: dict[int, Sample] = {}
-        self._room = _KEPT_BYTES if device == "cpu" else torch.cuda.mem_get_info(device)[0] // 4
+        self._room = _KEPT_BYTES if device == "cpu" else share * torch.cuda.mem_get_info(device)[0] / 4
 
     def __len__(self) -> int:
         return len(self._videos)

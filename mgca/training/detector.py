@@ -62,7 +62,9 @@ class DetectorTraining:
 
     def make(self, target: Path, worker: Worker) -> None:
         network, supervision, classes = self.model.network, self.model.supervision, self.training_set.classes
-        samples = Samples(self.training_set, network, supervision.min_instance_share, worker.device)
+        samples = Samples(
+            self.training_set, network, supervision.min_instance_share, worker.device, worker.share
+        )
         rng = seed_everything(self.model.seed, *self.training_set.stream)
         detector = MGCANet(network, samples[0].features.shape[1], classes).to(worker.device)
         loss = Loss(supervision, network.levels, len(classes)).to(worker.device)

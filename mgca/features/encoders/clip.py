@@ -15,9 +15,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from mgca.config.sources import ClipEncoder
-from mgca.devices import fast_precision
 from mgca.errors import InputError, is_out_of_memory
 from mgca.features.encoders.tokens import require_fit
+from mgca.precision import fast_precision
 
 _TEXTS_AT_ONCE = 64
 _OPENAI_STARTS = (  # how the text's position embedding begins in ViT-B/32 and ViT-B/16

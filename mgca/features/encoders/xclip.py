@@ -8,8 +8,8 @@ from torch.nn.functional import normalize
 from torchvision.transforms import v2
 
 from mgca.config.sources import XClipEncoder
-from mgca.devices import fast_precision
 from mgca.errors import InputError
+from mgca.precision import fast_precision
 
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # the mean and deviation that it was trained with
 
