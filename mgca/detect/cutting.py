@@ -20,7 +20,8 @@ from mgca.allowance import usable_cores, usable_threads
 from mgca.detect.footage import Footage
 from mgca.errors import InputError
 from mgca.io.files import atomically
-from mgca.io.video import REORDERED, no_frames, open_video, packet_spans, timed_frames, upright_picture
+from mgca.io.pictures import upright_picture
+from mgca.io.video import REORDERED, no_frames, open_video, packet_spans, timed_frames
 
 _TICKS = 90_000  # a second
 _RUN_UP = 1.0  # seconds decoded before a clip: sound needs them to settle, and frames may be reordered

@@ -1,6 +1,5 @@
 """Reading video files by timestamp. Zero is the earliest timestamp of any sound or picture track."""
 
-import struct
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,14 +9,14 @@ from pathlib import Path
 
 import av
 from av.container import InputContainer
-from av.sidedata.sidedata import SideDataContainer
 from av.stream import Disposition
 from av.video import VideoFrame, VideoStream
-from PIL.Image import Image, Transpose
+from PIL.Image import Image
 
 from mgca.allowance import usable_cores, usable_threads
 from mgca.errors import InputError
 from mgca.io.containers import ends_in_zeros, missing_bytes
+from mgca.io.pictures import upright_picture
 from mgca.limits import PIXELS, require_short
 
 # Containers that hold their own pictures: a playlist under a video's name could open other files.
@@ -174,26 +173,16 @@ def timed_frames(container: InputContainer, stream: VideoStream) -> Iterator[tup
             yield heappop(stamps) - origin, waiting.popleft()
 
 
-def upright_picture(frame: VideoFrame, stream: VideoStream) -> Image:
-    picture = frame.to_image()
-    if (pixel_shape := stream.sample_aspect_ratio) and pixel_shape != 1:
-        picture = picture.resize((max(1, round(picture.width * pixel_shape)), picture.height))
-    # Not `frame.side_data`, whose reference cycle would keep the frame in memory.
-    if (matrix := SideDataContainer(frame).get("DISPLAYMATRIX")) is not None:  # type: ignore[call-arg]
-        a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
-        if a * d < b * c:  # it mirrors; `rotation` is of its first row, which this flip leaves alone
-            picture = picture.transpose(Transpose.FLIP_TOP_BOTTOM)
-    return picture.rotate(frame.rotation, expand=True)
-
-
-def frames_at(path: Path, times: Sequence[float]) -> Iterator[Image]:
+def frames_at(
+    path: Path, times: Sequence[float], side: int | None = None, threads: int | None = None
+) -> Iterator[Image]:
     """The upright picture on screen at each of the ascending `times`, in one pass over the file.
 
-    The first frame also stands for the time before it.
+    The first frame also stands for the time before it. `side` is the pictures' shorter one, in pixels.
     """
     with open_video(path) as (container, stream):
         stream.thread_type = "AUTO"
-        stream.thread_count = usable_threads(min(_THREADS, usable_cores()))
+        stream.thread_count = min(_THREADS, threads or usable_threads(usable_cores()))
         frames = timed_frames(container, stream)
         if (shown := next(frames, None)) is None:
             raise no_frames(path)
@@ -201,4 +190,4 @@ def frames_at(path: Path, times: Sequence[float]) -> Iterator[Image]:
         for time in times:
             while upcoming is not None and upcoming[0] <= time + _SLACK:
                 shown, upcoming = upcoming, next(frames, None)
-            yield upright_picture(shown[1], stream)
+            yield upright_picture(shown[1], stream, side)
