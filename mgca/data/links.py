@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mgca.errors import changed_meanwhile
+from mgca.io.files import file_state
 
 
 def walk_files(root: Path) -> Iterator[Path]:
@@ -28,12 +29,6 @@ def linked_subfolders(root: Path) -> list[Path]:
         for name in subfolders
         if not name.startswith(".") and (path := Path(folder, name)).is_symlink()
     )
-
-
-def file_state(path: Path) -> tuple[int, ...]:
-    """Differs after any change to the file."""
-    stat = path.stat()
-    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 def state_of(folders: list[Path]) -> str:

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from mgca.data.file_index import Item
-from mgca.data.links import file_state
 from mgca.errors import InputError
 from mgca.io.arrays import read_array
-from mgca.io.files import write_text
+from mgca.io.files import file_state, write_text
 from mgca.io.storage import about_file, array_digest, file_digest
-from mgca.io.video import frames_at, measure_video, picture_start
+from mgca.io.timeline import timeline_of
+from mgca.io.video import in_one_pass
 from mgca.run.reuse import key_of
 
 Facts = dict[str, Any]
@@ -51,16 +51,14 @@ class Probes:
         """`duration`, `fps` and `digest`."""
 
         def answer() -> Facts:
-            duration, frames = measure_video(item.path)
-            next(frames_at(item.path, [0]))
-            fps = frames / (duration - picture_start(item.path))
-            return {"duration": duration, "fps": fps, "digest": file_digest(item.path)}
+            line = timeline_of(item.path)
+            return {"duration": line.duration, "fps": line.fps, "digest": file_digest(item.path)}
 
         return self._remembered(item, "video", answer)
 
     def require_decodable(self, item: Item) -> None:
         """To its end, as extraction will need it."""
-        self._remembered(item, "decodable", lambda: {"size": next(frames_at(item.path, [math.inf])).size})
+        self._remembered(item, "decodable", lambda: {"size": next(in_one_pass(item.path, [math.inf])).size})
 
     def array(self, item: Item, key: str | None) -> Facts:
         """`steps`, `width`, `digest`, and the `signature` that a file of mgca's own records."""

@@ -1,27 +1,30 @@
 """One stretch of a video, encoded anew as an upright H.264 MP4."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from fractions import Fraction
 from heapq import merge
 from itertools import chain
+from math import inf
 from pathlib import Path
 
 import av
 import numpy as np
 from av.audio import AudioFrame, AudioStream
 from av.audio.resampler import AudioResampler
-from av.container import InputContainer, OutputContainer
+from av.container import OutputContainer
 from av.video import VideoFrame, VideoStream
 from av.video.reformatter import ColorRange
 from PIL.Image import Image
 
 from mgca.allowance import usable_cores, usable_threads
-from mgca.detect.footage import Footage
 from mgca.errors import InputError
 from mgca.io.files import atomically
+from mgca.io.opening import no_frames
 from mgca.io.pictures import upright_picture
-from mgca.io.video import REORDERED, no_frames, open_video, packet_spans, timed_frames
+from mgca.io.timeline import REORDERED, Timeline, timeline_of
+from mgca.io.video import open_video, timed_frames
 
 _TICKS = 90_000  # a second
 _RUN_UP = 1.0  # seconds decoded before a clip: sound needs them to settle, and frames may be reordered
@@ -34,30 +37,23 @@ _X264 = {"crf": "18", "preset": "veryfast", "bf": "0"}
 _Packets = Iterator[tuple[float, av.Packet]]  # each with its seconds into the clip
 
 
-def _key_frame(video: Path, before: float) -> int | None:
-    """A tick to seek to, to decode from the timestamp `before` or earlier. None is the file's start."""
-    with open_video(video) as (container, stream):
-        first, tick = next(packet_spans(container, stream))[0], stream.time_base or Fraction(1)
-        near = first + 2 * REORDERED / (stream.guessed_rate or 25) / tick
-        if (wanted := int(before / tick)) <= near:
-            return None
-        try:
-            container.seek(wanted, stream=stream)
-        except av.FFmpegError:  # it has no index
-            return None
-        landed = next(packet_spans(container, stream), None)
-        return wanted if landed and near < landed[0] <= wanted + _RUN_UP / 2 / tick else None
+def _landing(video: Path, line: Timeline, key: int) -> tuple[int | None, int]:
+    """A tick to seek to, and the packet that this leads to, at or before `key`. None is the file's start."""
+    if key > 2 * REORDERED and len(line.pieces) == 1 and not np.isnan(line.stamps).any():
+        with open_video(video) as (container, stream), suppress(av.FFmpegError):  # it may have no index
+            container.seek(tick := int(line.stamps[key - REORDERED]), stream=stream)
+            landed = np.flatnonzero(line.stamps == next(container.demux(stream)).pts)
+            if len(landed) == 1 and landed[0] <= key:
+                return tick, int(landed[0])
+    return None, 0
 
 
 def _pictures(
-    container: InputContainer, stream: VideoStream, key: int | None, start: float, length: int
+    video: Path, stream: VideoStream, frames: Iterator[tuple[float, VideoFrame]], start: float, length: int
 ) -> Iterator[tuple[Image, int, int]]:
     """Each picture on screen during the clip, with its first tick and its number of ticks."""
-    frames = timed_frames(container, stream)
-    if (first := next(frames, None)) is None:  # read before seeking, since it fixes time zero
-        raise no_frames(Path(container.name))
-    if key is not None:
-        container.seek(key, stream=stream)
+    if (first := next(frames, None)) is None:
+        raise no_frames(video)
     shown, since = first[1], 0
     for time, frame in frames:
         if (tick := round((time - start) * _TICKS)) >= length:
@@ -96,10 +92,24 @@ def _picture_track(
     return map(timed, encoded())
 
 
-def _resampled(container: InputContainer, stream: AudioStream, layout: str) -> Iterator[AudioFrame]:
+def _on_the_clock(packets: Iterator[av.Packet], line: Timeline, since: float) -> Iterator[av.Packet]:
+    """The packets of sound from `since` on, stamped with their time from zero."""
+    places, ends = [one.place for one in line.pieces], [*(one.start for one in line.pieces[1:]), inf]
+    piece, time = 0, -inf
+    for packet in packets:
+        if packet.pos is not None:
+            piece = max(0, bisect_right(places, packet.pos) - 1)
+        if packet.pts is not None and packet.time_base:
+            packet.pts = packet.dts = packet.pts - round(line.pieces[piece].origin / packet.time_base)
+            time = float(packet.pts * packet.time_base)
+        if since <= time < ends[piece]:
+            yield packet
+
+
+def _resampled(packets: Iterator[av.Packet], stream: AudioStream, layout: str) -> Iterator[AudioFrame]:
     """Damaged sound is passed over, and a track may change its rate or channels on the way."""
     resampler, kind = AudioResampler(), None
-    for packet in container.demux(stream):
+    for packet in packets:
         try:
             frames = stream.decode(packet)
         except av.InvalidDataError:
@@ -111,7 +121,7 @@ def _resampled(container: InputContainer, stream: AudioStream, layout: str) -> I
 
 
 def _samples(frames: Iterator[AudioFrame], start: float, length: int, channels: int) -> Iterator[np.ndarray]:
-    """Exactly `length` samples from the timestamp `start`, with silence where the track has none."""
+    """Exactly `length` samples from `start`, with silence where the track has none."""
 
     def silence(count: int) -> Iterator[np.ndarray]:
         for left in range(count, 0, -_SAMPLES):
@@ -133,14 +143,14 @@ def _samples(frames: Iterator[AudioFrame], start: float, length: int, channels: 
 
 
 def _sound_track(
-    output: OutputContainer, container: InputContainer, stream: AudioStream, start: float, seconds: float
+    output: OutputContainer, packets: Iterator[av.Packet], stream: AudioStream, start: float, seconds: float
 ) -> _Packets:
     layout, channels = ("mono", 1) if stream.codec_context.channels == 1 else ("stereo", 2)
     track = output.add_stream("aac", _SAMPLES, layout=layout)
 
     def encoded() -> Iterator[av.Packet]:
         done, length = 0, max(1, round(seconds * _SAMPLES))
-        for part in _samples(_resampled(container, stream, layout), start, length, channels):
+        for part in _samples(_resampled(packets, stream, layout), start, length, channels):
             frame = AudioFrame.from_ndarray(np.ascontiguousarray(part), "fltp", layout)
             frame.sample_rate, frame.pts, frame.time_base = _SAMPLES, done, Fraction(1, _SAMPLES)
             done += frame.samples
@@ -152,21 +162,25 @@ def _sound_track(
 
 def cut(video: Path, start: float, end: float, clip: Path) -> None:
     """The clip opens on the picture that is on screen at `start`, and lasts until `end`."""
-    stamp = Footage.of(video).origin + start
-    key = _key_frame(video, stamp - _RUN_UP)
+    line = timeline_of(video)
+    [key] = line.starts(line.on_screen(np.array([start - _RUN_UP]))).tolist()
+    tick, landed = _landing(video, line, key)
     with ExitStack() as stack:
+        partial = stack.enter_context(atomically(clip))
         container, stream = stack.enter_context(open_video(video))
         # Read apart from the pictures, however the two are interleaved.
         second, its_pictures = stack.enter_context(open_video(video))
-        partial = stack.enter_context(atomically(clip))
         try:
             with av.open(str(partial.absolute()), "w", "mp4", options={"movflags": "faststart"}) as output:
-                pictures = _pictures(container, stream, key, start, max(1, round((end - start) * _TICKS)))
+                if tick is not None:
+                    container.seek(tick, stream=stream)
+                    second.seek(tick, stream=its_pictures)
+                frames = timed_frames(container, stream, line, landed, key)
+                pictures = _pictures(video, stream, frames, start, max(1, round((end - start) * _TICKS)))
                 tracks = [_picture_track(output, pictures, stream.guessed_rate or Fraction(25))]
                 if sounds := [one for one in second.streams.audio if one.codec_context is not None]:
-                    if key is not None:
-                        second.seek(key, stream=its_pictures)
-                    tracks.append(_sound_track(output, second, sounds[0], stamp, end - start))
+                    sound = _on_the_clock(second.demux(sounds[0]), line, start - _RUN_UP)
+                    tracks.append(_sound_track(output, sound, sounds[0], start, end - start))
                 for _, packet in merge(*tracks, key=lambda timed: timed[0]):
                     output.mux(packet)
         except av.FFmpegError as error:

@@ -1,10 +1,9 @@
-"""What a player, or a cut, needs to know about a video file."""
+"""What a player needs to know about a video file."""
 
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
-from mgca.io.video import REORDERED, no_frames, open_video, packet_spans, picture_lead
+from mgca.io.timeline import timeline_of
 
 
 @dataclass(frozen=True)
@@ -14,12 +13,5 @@ class Footage:
 
     @classmethod
     def of(cls, path: Path) -> "Footage":
-        with open_video(path) as (container, stream):
-            if (
-                not (spans := list(islice(packet_spans(container, stream), REORDERED)))
-                or stream.time_base is None
-            ):
-                raise no_frames(path)
-            first = float(min(spans)[0] * stream.time_base)
-            origin = 0.0 if container.format.name == "avi" else first - picture_lead(container, stream, first)
-            return cls(stream.codec_context.codec.canonical_name, origin)
+        line = timeline_of(path)
+        return cls(line.codec, line.pieces[0].origin)

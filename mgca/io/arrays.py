@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
 from mgca.errors import InputError
@@ -14,6 +13,8 @@ SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".safetensors", ".h5", ".hdf5")
 
 
 def hdf5_members(path: Path) -> list[str]:
+    import h5py
+
     if not h5py.is_hdf5(path):
         raise InputError(f"{path} is neither a folder nor an HDF5 file. Correct `path` in params.yaml.")
     try:
@@ -64,6 +65,8 @@ def _read(path: Path, member: str, key: str | None) -> np.ndarray:
             return np.asarray(_chosen(np.load(file, allow_pickle=False), key))
     if path.suffix.lower() in (".pt", ".pth", ".safetensors"):
         return _from_torch(path, key)
+    import h5py
+
     with h5py.File(path, "r") as container:
         return np.asarray(_chosen(container[member or "/"], key))
 

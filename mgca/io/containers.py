@@ -3,6 +3,7 @@
 FFmpeg plays what there is of such a file, which would pass for a shorter video.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -34,18 +35,20 @@ def _mp4_part(file: BinaryIO, room: int) -> int | None:
     return length if length >= 8 and (length <= room or head[4:8] in _MEDIA_BOXES) else None
 
 
-def missing_bytes(path: Path) -> int:
+_PARTS: dict[str, Callable[[BinaryIO, int], int | None]] = {
+    "matroska": lambda file, _: _matroska_part(file),
+    "avi": lambda file, _: _avi_part(file),
+    "mov": _mp4_part,
+}
+
+
+def missing_bytes(path: Path, demuxer: str) -> int:
     """From the lengths that the outermost parts of an MP4, MOV, Matroska, WebM or AVI file declare."""
-    size, place = path.stat().st_size, 0
+    size, place, part = path.stat().st_size, 0, _PARTS.get(demuxer.partition(",")[0])
     with path.open("rb") as file:
-        kind = file.read(4)
-        while place < size:
+        while part and place < size:
             file.seek(place)
-            if kind == _EBML:
-                length = _matroska_part(file)
-            else:
-                length = _avi_part(file) if kind == b"RIFF" else _mp4_part(file, size - place)
-            if length is None:
+            if (length := part(file, size - place)) is None:
                 break
             place += length
     return max(0, place - size)

@@ -69,3 +69,9 @@ def write_json(path: Path, value: object, indent: int | None = 1) -> None:
 def copy_file(source: Path, target: Path) -> None:
     with atomically(target) as partial:
         shutil.copyfile(source, partial)
+
+
+def file_state(path: Path) -> tuple[int, ...]:
+    """Differs after any change to the file."""
+    stat = path.stat()
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns

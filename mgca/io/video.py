@@ -1,151 +1,55 @@
-"""Reading video files by timestamp. Zero is the earliest timestamp of any sound or picture track."""
+"""Reading a video's frames by their time."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from heapq import heappop, heappush
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 
 import av
+import numpy as np
 from av.container import InputContainer
-from av.stream import Disposition
 from av.video import VideoFrame, VideoStream
+from av.video.frame import PictureType
 from PIL.Image import Image
 
 from mgca.allowance import usable_cores, usable_threads
-from mgca.errors import InputError
-from mgca.io.containers import ends_in_zeros, missing_bytes
+from mgca.io.opening import decodable_track, no_frames, open_container
 from mgca.io.pictures import upright_picture
-from mgca.limits import PIXELS, require_short
+from mgca.io.timeline import REORDERED, Timeline, is_frame, timeline_of
 
-# Containers that hold their own pictures: a playlist under a video's name could open other files.
-_FORMATS = {"format_whitelist": "mov,matroska,avi", "protocol_whitelist": "file"}
 _SLACK = 1e-6  # seconds; a frame that starts exactly at a wanted time is the one shown then
-_LONE_FRAME = 0.04  # seconds, for a video of one frame that states no length
 _DAMAGED = 30  # packets
-REORDERED = 16  # the most frames by which H.264 reorders
-_PRIMING = 0.05  # seconds; a sound encoder's padding, such as AAC's 2,112 samples, is shorter
 _THREADS = 16  # the most that FFmpeg's decoders make use of
-
-
-def _require_sane_size(path: Path, stream: VideoStream) -> None:
-    if stream.codec_context is None:
-        raise InputError(f"{path} has a codec that cannot be decoded. Convert it to H.264.")
-    width = round(stream.width * max(1, stream.sample_aspect_ratio or 1))
-    if width * stream.height > PIXELS:
-        raise InputError(
-            f"{path} has frames of {width} × {stream.height}, and the limit is {PIXELS:,} pixels. "
-            "Scale it down."
-        )
-    stream.codec_context.options = {"max_pixels": str(2 * PIXELS)}  # later frames may grow; rows are padded
-
-
-def _open(path: Path) -> InputContainer:
-    return av.open(str(path.absolute()), options=_FORMATS, metadata_errors="ignore")
-
-
-def _pictures(container: InputContainer) -> list[VideoStream]:
-    return [one for one in container.streams.video if Disposition.attached_pic not in one.disposition]
-
-
-def _moving_track(path: Path) -> int:
-    """Which of `_pictures` is the video: the first of more than one frame. A cover is not always marked."""
-    with _open(path) as container:
-        if not (tracks := [one.index for one in _pictures(container)]):
-            raise InputError(f"{path} has no video track. Replace or remove the file.")
-        frames: Counter[int] = Counter()
-        for packet in container.demux(_pictures(container)):
-            frames[packet.stream.index] += bool(packet.size)
-            if frames[tracks[0]] > 1:
-                break
-        moving = [place for place, track in enumerate(tracks) if frames[track] > 1]
-        if not moving and frames.total() and container.streams.audio:
-            raise InputError(
-                f"{path} has no video track, only sound and a cover. Replace or remove the file."
-            )
-        return min(moving, default=0)
+# Codecs whose key frames depend on nothing before them.
+_RESTARTING = ("h264", "hevc", "mpeg1video", "mpeg2video", "vp8", "vp9", "av1")
+_DROPPING = ("h264", "hevc")  # whose decoders can drop the frames that no other refers to
+_WORTH_A_RESTART = 4  # packets
 
 
 @contextmanager
-def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
-    try:
-        track = _moving_track(path)
-        with _open(path) as container:
-            _require_sane_size(path, stream := _pictures(container)[track])
-            yield container, stream
-    except av.FFmpegError as error:
-        raise InputError(
-            f"{path} cannot be read as video ({error.strerror}). Replace it, or convert it to MP4, MOV, MKV, "
-            "WebM or AVI."
-        ) from None
+def open_video(path: Path, threads: int | None = None) -> Iterator[tuple[InputContainer, VideoStream]]:
+    track = timeline_of(path).track
+    with open_container(path) as container:
+        stream = decodable_track(path, container, track)
+        stream.thread_type = "AUTO"
+        stream.thread_count = min(_THREADS, threads or usable_threads(usable_cores()))
+        yield container, stream
 
 
-def no_frames(path: Path) -> InputError:
-    return InputError(f"{path} holds no frames. Replace or remove the file.")
+def _numbered(container: InputContainer, stream: VideoStream, first: int = 0) -> Iterator[av.Packet]:
+    """Each packet's `pts` becomes its place in the timeline, which its frame then carries."""
+    for number, packet in enumerate(filter(is_frame, container.demux(stream)), first):
+        if packet.size:
+            packet.pts = packet.dts = number
+            yield packet
 
 
-def picture_lead(container: InputContainer, stream: VideoStream, first: float) -> float:
-    """Seconds from zero to the first picture, whose timestamp is `first`.
-
-    FFmpeg's `start_time` has edit lists applied. A sound that leads only by its padding does not count.
-    """
-    starts = [
-        float(one.start_time * one.time_base)
-        for one in (*container.streams.audio, *_pictures(container))
-        if one.start_time is not None and one.time_base
-    ]
-    lead = first - min(starts, default=first)
-    if container.format.name == "avi":  # where frames may be reordered, FFmpeg stamps each as the next
-        lead -= 1 / float(stream.guessed_rate or 25)
-    return lead if lead > _PRIMING else 0.0
-
-
-def packet_spans(container: InputContainer, stream: VideoStream) -> Iterator[tuple[int, int]]:
-    """The start and length of each frame that is shown, in ticks and in the order of decoding."""
-    for packet in container.demux(stream):
-        if (start := packet.dts if packet.pts is None else packet.pts) is not None and not packet.is_discard:
-            yield start, packet.duration or 0
-
-
-def picture_start(path: Path) -> float:
-    """Seconds from zero to the first frame."""
-    with open_video(path) as (container, stream):
-        if (
-            not (spans := list(islice(packet_spans(container, stream), REORDERED)))
-            or stream.time_base is None
-        ):
-            raise no_frames(path)
-        return picture_lead(container, stream, float(min(spans)[0] * stream.time_base))
-
-
-def measure_video(path: Path) -> tuple[float, int]:
-    """Seconds from zero to the end of the last frame, and the number of frames.
-
-    Both come from the packets, since headers can be wrong.
-    """
-    with open_video(path) as (container, stream):
-        if missing := missing_bytes(path):
-            raise InputError(f"{path} is cut short: its last {missing:,} bytes are missing. Copy it again.")
-        require_short(
-            stated := ((container.duration or 0) - (container.start_time or 0)) / av.time_base, path
-        )
-        spans = sorted(packet_spans(container, stream))
-        if not spans or stream.time_base is None:
-            raise no_frames(path)
-        (first, _), (last, length) = spans[0], spans[-1]
-        ticks = last - first + (length or (last - first) / max(1, len(spans) - 1))
-        lead = picture_lead(container, stream, float(first * stream.time_base))
-        require_short(seconds := lead + (float(ticks * stream.time_base) or _LONE_FRAME), path)
-        if (seconds < stated - 1 or len(spans) < 0.9 * stream.frames) and ends_in_zeros(path):
-            raise InputError(f"{path} is cut short: it ends in zeros after {seconds:.1f} s. Copy it again.")
-        return seconds, len(spans)
-
-
-def _decoded(container: InputContainer, stream: VideoStream) -> Iterator[VideoFrame]:
+def _decoded(stream: VideoStream, packets: Iterator[av.Packet]) -> Iterator[VideoFrame]:
     """As in a player, the last good picture stands in for a few damaged ones."""
     damaged = 0
-    for packet in container.demux(stream):
+    for packet in chain(packets, [None]):
         try:
             yield from stream.decode(packet)
         except av.InvalidDataError:
@@ -153,37 +57,85 @@ def _decoded(container: InputContainer, stream: VideoStream) -> Iterator[VideoFr
                 raise
 
 
-def timed_frames(container: InputContainer, stream: VideoStream) -> Iterator[tuple[float, VideoFrame]]:
-    """Each frame with its seconds from zero.
-
-    AVI stamps frames in the order of decoding, so there the stamps are put back in the order of showing.
-    """
-    depth = REORDERED if container.format.name == "avi" else 0
-    stamps: list[float] = []
+def timed_frames(
+    container: InputContainer, stream: VideoStream, line: Timeline, first: int = 0, start: int = 0
+) -> Iterator[tuple[float, VideoFrame]]:
+    """Each frame from packet `start` on, with its seconds from zero. The container is at packet `first`."""
+    depth, number, last = 0 if line.exact else REORDERED, start - 1, len(line.times) - 1
+    times: list[float] = []
     waiting: deque[VideoFrame] = deque()
-    origin, latest = None, 0.0
-    for frame in chain(_decoded(container, stream), [None] * depth):
+    packets = (one for one in _numbered(container, stream, first) if (one.pts or 0) >= start)
+    for frame in chain(_decoded(stream, packets), [None] * depth):
         if frame is not None:
-            stamp = latest + 1 / float(stream.guessed_rate or 25) if frame.pts is None else frame.time
-            latest = max(latest, stamp)
-            heappush(stamps, stamp)
+            number = number + 1 if frame.pts is None else frame.pts
+            heappush(times, float(line.times[min(number, last)]))
             waiting.append(frame)
         if waiting and (frame is None or len(waiting) > depth):
-            origin = stamps[0] - picture_lead(container, stream, stamps[0]) if origin is None else origin
-            yield heappop(stamps) - origin, waiting.popleft()
+            yield heappop(times), waiting.popleft()
 
 
-def frames_at(
+def _needed(line: Timeline, wanted: np.ndarray, independent: bool) -> np.ndarray:
+    """For each packet, whether the decoder must see it. The first may describe all the others."""
+    needed = np.zeros(len(line.times), bool)
+    needed[0], reached = True, 0
+    starts = wanted if independent else line.starts(wanted)
+    for start, stop in sorted(zip(starts.tolist(), wanted.tolist(), strict=True)):
+        near = not independent and start - reached <= _WORTH_A_RESTART
+        needed[reached if near else start : stop + 1] = True
+        reached = max(reached, stop)
+    return needed
+
+
+def _only(
+    container: InputContainer, stream: VideoStream, line: Timeline, wanted: np.ndarray
+) -> Iterator[VideoFrame]:
+    """The frames of the `wanted` packets, among those that they are made from."""
+    coder, chosen = stream.codec_context, set(wanted.tolist())
+    needed, previous = _needed(line, wanted, coder.codec.intra_only).tolist(), -1
+    for packet in _numbered(container, stream):
+        if (number := packet.pts or 0) >= len(needed):  # the file has grown
+            break
+        if needed[number] or packet.has_sidedata("new_extradata"):
+            if line.codec in _DROPPING:
+                coder.skip_frame = "DEFAULT" if number in chosen else "NONREF"
+            yield from coder.decode(packet)
+            previous = number
+        elif number == previous + 1 and not coder.codec.intra_only:
+            yield from coder.decode(None)
+            coder.flush_buffers()
+    yield from coder.decode(None)
+
+
+def _sparingly(path: Path, times: np.ndarray, side: int | None, threads: int | None) -> Iterator[Image]:
+    """Decodes only what `times` need. It stops early if the stream is not as its packets said."""
+    line = timeline_of(path)
+    with open_video(path, threads) as (container, stream), suppress(av.FFmpegError):
+        if not line.exact or not (line.codec in _RESTARTING or stream.codec_context.codec.intra_only):
+            return
+        wanted, whole = deque((packets := line.on_screen(times)).tolist()), {0}
+        starts = dict(zip(wanted, line.starts(packets).tolist(), strict=True))
+        for frame in _only(container, stream, line, packets):
+            if frame.pts is None or frame.is_corrupt or line.times[frame.pts] > line.times[wanted[0]]:
+                return
+            if frame.pict_type == PictureType.I:
+                whole.add(frame.pts)
+            if frame.pts == wanted[0]:
+                if starts[frame.pts] not in whole:  # a stream that refreshes bit by bit marks key frames too
+                    return
+                picture = upright_picture(frame, stream, side)
+                while wanted and wanted[0] == frame.pts:
+                    wanted.popleft()
+                    yield picture
+                if not wanted:
+                    return
+
+
+def in_one_pass(
     path: Path, times: Sequence[float], side: int | None = None, threads: int | None = None
 ) -> Iterator[Image]:
-    """The upright picture on screen at each of the ascending `times`, in one pass over the file.
-
-    The first frame also stands for the time before it. `side` is the pictures' shorter one, in pixels.
-    """
-    with open_video(path) as (container, stream):
-        stream.thread_type = "AUTO"
-        stream.thread_count = min(_THREADS, threads or usable_threads(usable_cores()))
-        frames = timed_frames(container, stream)
+    """As `frames_at`, but it decodes every frame up to the last time."""
+    with open_video(path, threads) as (container, stream):
+        frames = timed_frames(container, stream, timeline_of(path))
         if (shown := next(frames, None)) is None:
             raise no_frames(path)
         upcoming = next(frames, None)
@@ -191,3 +143,24 @@ def frames_at(
             while upcoming is not None and upcoming[0] <= time + _SLACK:
                 shown, upcoming = upcoming, next(frames, None)
             yield upright_picture(shown[1], stream, side)
+
+
+def frames_at(
+    path: Path, times: Sequence[float], side: int | None = None, threads: int | None = None
+) -> Iterator[Image]:
+    """The upright picture on screen at each of the ascending `times`.
+
+    The first frame also stands for the time before it. `side` is the pictures' shorter one, in pixels.
+    """
+    done = 0
+    for picture in _sparingly(path, np.add(times, _SLACK), side, threads) if len(times) else ():
+        done += 1
+        yield picture
+    if done < len(times):
+        yield from in_one_pass(path, times[done:], side, threads)
+
+
+def measure_video(path: Path) -> tuple[float, int]:
+    """Seconds from zero to the end of the last frame, and the number of frames."""
+    line = timeline_of(path)
+    return line.duration, int(line.shown.sum())

@@ -1,0 +1,196 @@
+"""When each frame of a video file is shown. It is read from the packets, since headers can be wrong.
+
+Zero is the earliest timestamp of any sound or picture track.
+"""
+
+from array import array
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from math import isnan, nan
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video import VideoStream
+
+from mgca.errors import InputError
+from mgca.io.containers import ends_in_zeros, missing_bytes
+from mgca.io.files import file_state
+from mgca.io.opening import decodable_track, no_frames, open_container, picture_tracks
+from mgca.limits import require_short
+
+REORDERED = 16  # the most frames by which H.264 and HEVC reorder
+_PRIMING = 0.05  # seconds; a sound encoder's padding, such as AAC's 2,112 samples, is shorter
+# Streams that are joined end to end, and the longest pause in each that is taken for a real one, in seconds.
+# MPEG asks for a timestamp every 0.7 s.
+_JOINABLE = {"mpegts": 1, "mpeg": 1, "flv": 10, "live_flv": 10}
+_JITTER = 0.1  # seconds by which a timestamp may step back
+_INTERLEAVED = 100  # frames by which sound may be stored before or after its picture
+_PACKET = np.dtype([(name, float) for name in ("pts", "dts", "length", "place", "size", "key", "discard")])
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A stretch of the file whose timestamps run on."""
+
+    place: float  # in bytes
+    start: float
+    origin: float  # the timestamp that zero would have, in seconds
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The arrays have an entry for each packet of the track, in the order of decoding."""
+
+    track: int
+    codec: str
+    times: np.ndarray  # seconds from zero
+    exact: bool  # each time is that packet's own. Otherwise the nth frame to be shown has the nth time
+    shown: np.ndarray
+    keys: np.ndarray  # decoding can start here
+    stamps: np.ndarray  # the file's own, in ticks, or NaN
+    pieces: list[Piece]
+    duration: float
+
+    @property
+    def fps(self) -> float:
+        return int(self.shown.sum()) / (self.duration - self.pieces[0].start)
+
+    def on_screen(self, times: np.ndarray) -> np.ndarray:
+        """The packet for each time. The first frame also stands for the time before it."""
+        order = (shown := np.flatnonzero(self.shown))[np.argsort(self.times[shown], kind="stable")]
+        return order[np.maximum(0, np.searchsorted(self.times[order], times, "right") - 1)]
+
+    def starts(self, packets: np.ndarray) -> np.ndarray:
+        """Where decoding starts for each. A frame that is shown before its key frame needs the one before."""
+        keys = np.r_[0, np.flatnonzero(self.keys)]
+        last = np.searchsorted(keys, packets, "right") - 1
+        return keys[np.maximum(0, last - (self.times[packets] < self.times[keys[last]]))]
+
+
+def is_frame(packet: av.Packet) -> bool:
+    """An empty one repeats the frame before it. PyAV's last is no part of the file."""
+    return bool(packet.size) or packet.pts is not None
+
+
+def _scan(path: Path, container: InputContainer) -> tuple[VideoStream, np.ndarray, np.ndarray]:
+    """The video's track, its packets, and of each packet of sound the frames before it and its time.
+
+    The video is the first track of more than one frame, since a cover is not always marked.
+    """
+    if not (tracks := picture_tracks(container)):
+        raise InputError(f"{path} has no video track. Replace or remove the file.")
+    sounds = container.streams.audio if container.format.name in _JOINABLE else ()
+    rows: dict[int, array[float]] = defaultdict(lambda: array("d"))
+    heard, sound_tracks, frames = array("d"), {one.index for one in sounds}, 0
+    for one in filter(is_frame, container.demux([*tracks, *sounds])):
+        pts, dts = nan if one.pts is None else one.pts, nan if one.dts is None else one.dts
+        if one.stream_index in sound_tracks:
+            heard.extend((frames, pts * float(one.time_base or 0)))
+        else:
+            frames += 1
+            row = pts, dts, one.duration or 0, one.pos or 0, one.size, one.is_keyframe, one.is_discard
+            rows[one.stream_index].extend(row)
+    packets = {one.index: np.frombuffer(rows[one.index], _PACKET) for one in tracks}
+    moving = [track for track, own in packets.items() if np.count_nonzero(own["size"]) > 1]
+    if not moving and frames and container.streams.audio:
+        raise InputError(f"{path} has no video track, only sound and a cover. Replace or remove the file.")
+    track = moving[0] if moving else tracks[0].index
+    return decodable_track(path, container, track), packets[track], np.array(heard).reshape(-1, 2)
+
+
+def _filled(stamps: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """A frame without a timestamp follows on the one before it."""
+    elapsed = np.cumsum(lengths) - lengths
+    if not (known := ~np.isnan(stamps)).any():
+        return elapsed
+    last = np.maximum.accumulate(np.where(known, np.arange(len(stamps)), known.argmax()))
+    return stamps[last] + (elapsed - elapsed[last])
+
+
+def _jumps(
+    kind: str, decoded: np.ndarray, times: np.ndarray, keys: np.ndarray, heard: np.ndarray
+) -> list[int]:
+    """The packets at which the timestamps start anew."""
+    if "mp4" in kind or len(times) < 2:  # it stores the steps between timestamps
+        return []
+    if kind not in _JOINABLE:  # a key frame is shown after all that were decoded before it
+        return (np.flatnonzero(keys[1:] & (np.diff(times) < -_JITTER)) + 1).tolist()
+
+    def has_sound(gap: int) -> bool:
+        near = heard[slice(*np.searchsorted(heard[:, 0], [gap - _INTERLEAVED, gap + _INTERLEAVED])), 1]
+        return bool((np.abs(near - decoded[gap] - steps[gap] / 2) < steps[gap] / 4).any())
+
+    steps = np.diff(decoded)
+    breaks = np.flatnonzero((steps < -_JITTER) | (steps > _JOINABLE[kind] + np.median(steps)))
+    return [gap + 1 for gap in breaks.tolist() if steps[gap] < 0 or not has_sound(gap)]
+
+
+def _lead(container: InputContainer, stream: VideoStream, first: float) -> float:
+    """Seconds from zero to the first picture, whose timestamp is `first`.
+
+    FFmpeg's `start_time` has edit lists applied. A sound that leads only by its padding does not count.
+    """
+    starts = [
+        float(one.start_time * one.time_base)
+        for one in (*container.streams.audio, *picture_tracks(container))
+        if one.start_time is not None and one.time_base and one.index != stream.index
+    ]
+    return lead if (lead := first - min(starts, default=first)) > _PRIMING else 0.0
+
+
+def _timeline(path: Path, container: InputContainer) -> Timeline:
+    stream, packets, heard = _scan(path, container)
+    kept, kind = packets["discard"] == 0, container.format.name
+    if not (shown := kept & (packets["size"] > 0)).any() or not stream.time_base:
+        raise no_frames(path)
+    tick, pts, keys = float(stream.time_base), packets["pts"], packets["key"] > 0
+    stamped = kind != "avi" and not np.isnan(pts).any()  # AVI has only an order, whatever FFmpeg makes up
+    usual = 1 / float(stream.guessed_rate or 25) / tick
+    lengths = np.where(packets["length"] > 0, packets["length"], usual)
+    ticks = decoded = _filled(packets["dts"], lengths)
+    if stamped:
+        ticks = pts
+    elif kind != "avi" and not isnan(first := np.fmin.reduce(pts[:REORDERED])):
+        ticks = decoded + (first - decoded[0])
+    elif kind == "avi" and stream.codec_context.has_b_frames and ticks[:2].tolist() == [0, 2]:
+        ticks[0] = 1  # FFmpeg makes room for a sound's padding after the first frame, not before it
+    times, pieces, end = np.empty(len(ticks)), list[Piece](), 0.0
+    for edges in pairwise([0, *_jumps(kind, decoded * tick, ticks * tick, keys, heard), len(ticks)]):
+        if not len(own := np.flatnonzero(kept[part := slice(*edges)]) + part.start):
+            times[part] = end
+            continue
+        first, last = ticks[own].min(), own[ticks[own].argmax()]
+        start = end if pieces else _lead(container, stream, first * tick)
+        times[part] = start + (ticks[part] - first) * tick
+        pieces.append(Piece(packets["place"][part.start], start, first * tick - start))
+        length = packets["length"][last] or (ticks[last] - first) / max(1, len(own) - 1) or usual
+        end = start + float(round(ticks[last] - first + length) * stream.time_base)
+    exact = not stream.codec_context.has_b_frames or bool(stamped and (np.diff(times) < 0).any())
+    codec = stream.codec_context.codec.canonical_name
+    return Timeline(stream.index, codec, times, exact, shown, keys, pts.copy(), pieces, float(end))
+
+
+@lru_cache(maxsize=4)
+def _read(path: Path, state: object) -> Timeline:
+    with open_container(path) as container:
+        if missing := missing_bytes(path, container.format.name):
+            raise InputError(f"{path} is cut short: its last {missing:,} bytes are missing. Copy it again.")
+        stated = ((container.duration or 0) - (container.start_time or 0)) / av.time_base
+        require_short(stated := stated if container.format.name not in _JOINABLE else 0, path)
+        line = _timeline(path, container)
+        require_short(line.duration, path)
+        listed = container.streams[line.track].frames
+        if (line.duration < stated - 1 or line.shown.sum() < 0.9 * listed) and ends_in_zeros(path):
+            raise InputError(
+                f"{path} is cut short: it ends in zeros after {line.duration:.1f} s. Copy it again."
+            )
+        return line
+
+
+def timeline_of(path: Path) -> Timeline:
+    """One pass over the file, which decodes nothing. The last few are remembered."""
+    return _read(path, file_state(path) if path.exists() else None)
