@@ -72,9 +72,9 @@ def main() -> None:
     ).values()
     _line("mAP of 40,000 detections", f"{baseline:.3f} s", f"{ours:.3f} s", f"{baseline / ours:.1f}×", "")
 
-    video, ready = frames_a_second(device).values()
-    _header("CLIP ViT-B/16", "ready tensors", "from video", "share")
-    _line("frames a second", f"{ready:.1f}", f"{video:.1f}", f"{video / ready:.0%}")
+    _header("CLIP ViT-B/16", "frames a second")
+    for name, rate in frames_a_second(device).items():
+        _line(name, f"{rate:.1f}")
 
     _header("work", "time", "peak memory")
     for name, time, memory in scaling(device):

@@ -1,44 +1,37 @@
-"""CLIP from a video file, against CLIP on tensors that are ready."""
+"""CLIP from video files, as the stage `features` runs it."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
-import av
-import numpy as np
-import torch
-
+from benchmarks.footage import write_video
 from benchmarks.timing import race
 from benchmarks.workloads import PARAMS
-from mgca.features.encoders.clip import ClipImages
-from mgca.features.encoding import VideoTask, encode_videos
+from mgca.allowance import usable_cores
+from mgca.config.sources import Encoder
+from mgca.features.encoding import VideoEncoder, VideoTask, encode_videos, load_encoder
 
-_WIDTH, _HEIGHT, _FPS = 320, 180, 30  # as THUMOS'14's videos
-
-
-def _write_video(path: Path, duration: float) -> None:
-    blocks = np.random.default_rng(0).integers(256, size=(_HEIGHT // 4, _WIDTH // 4, 3), dtype=np.uint8)
-    scene = blocks.repeat(4, axis=0).repeat(4, axis=1)
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", _FPS, width=_WIDTH, height=_HEIGHT, pix_fmt="yuv420p")
-        for frame in range(round(duration * _FPS)):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(scene, frame, axis=1), "rgb24")))
-        container.mux(stream.encode())
+_SIZES = {"320 × 180": (320, 180), "1080p": (1920, 1080)}  # THUMOS'14's, and a camera's
 
 
 def frames_a_second(device: str) -> dict[str, float]:
-    settings, batches = PARAMS.features.clip, 2 if device == "cpu" else 40
-    clip, ready, frames = (
-        ClipImages(settings, device),
-        torch.rand(64, 1, 3, 224, 224, device=device),
-        64 * batches,
-    )
+    """In one process, at the paper's settings, with a video for each core."""
+    settings, seconds = PARAMS.features.clip, 2 if device == "cpu" else 10
+    networks: dict[Encoder, VideoEncoder] = {settings: load_encoder(settings, device)}
+    videos = usable_cores()
     with tempfile.TemporaryDirectory() as folder:
-        task = VideoTask(Path(folder, "video.mp4"), frames / settings.fps, {settings: Path()})
-        _write_video(task.path, task.duration)
-        times = race(
-            {
-                "from video": lambda: list(encode_videos([task], {settings: clip})),
-                "ready tensors": lambda: [clip.encode(ready) for _ in range(batches)],
-            }
-        )
-    return {name: frames / time for name, time in times.items()}
+        tasks = {
+            f"from {name} video": [
+                VideoTask(
+                    write_video(Path(folder, f"{size[0]}.mp4"), *size, seconds), seconds, {settings: Path()}
+                )
+            ]
+            * videos
+            for name, size in _SIZES.items()
+        }
+        times = race({name: partial(_encode, own, networks) for name, own in tasks.items()})
+    return {name: videos * seconds * settings.fps / time for name, time in times.items()}
+
+
+def _encode(tasks: list[VideoTask], networks: dict[Encoder, VideoEncoder]) -> None:
+    list(encode_videos(tasks, networks))

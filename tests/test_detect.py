@@ -48,7 +48,7 @@ def test_clip_alone_finds_what_is_there_and_nothing_else(video, monkeypatch):
 
     monkeypatch.setattr(encoding, "frames_at", None)  # a new question decodes nothing
     assert finder.detect(video, "archery").empty
-    monkeypatch.setattr(encoding, "load_encoder", None)  # and an old one needs no encoder
+    monkeypatch.setattr("mgca.detect.cache.load_encoder", None)  # and an old one needs no encoder
     assert mgca.load().detect(video, ["cycling", "ironing"]).equals(found)
 
 

@@ -19,7 +19,8 @@ from transformers import AutoProcessor, XCLIPModel
 from mgca.config.sources import ClipEncoder
 from mgca.data.names import as_words
 from mgca.errors import InputError
-from mgca.features.encoders.clip import ClipTexts, _is_from_openai
+from mgca.features.encoders.clip import clip_texts
+from mgca.features.encoders.torch_clip import _is_from_openai
 from mgca.features.encoders.xclip import XClip
 from mgca.features.encoding import VideoTask, encode_videos
 from mgca.features.text import unit
@@ -29,13 +30,13 @@ from mgca.io.video import frames_at
 @pytest.mark.slow
 def test_text_features_equal_the_authors_even_without_quickgelu_in_the_name(real_data):
     theirs = np.load(real_data / "thumos14" / "clip_text_features.npz")
-    clip = ClipTexts(ClipEncoder(model="ViT-B-16", pretrained="openai", fps=1), "cpu")
+    clip = clip_texts(ClipEncoder(model="ViT-B-16", pretrained="openai", fps=1), "cpu")
     ours = clip.encode_texts([f"The action of {name.lower()}." for name in theirs])
     assert (ours * unit(np.concatenate(list(theirs.values())).astype("f4"))).sum(axis=1).min() > 0.999
 
 
 def test_a_text_that_would_be_cut_short_is_refused():
-    clip = ClipTexts(params().features.clip, "cpu")
+    clip = clip_texts(params().features.clip, "cpu")
     assert clip.encode_texts(["run " * 75]).shape == (1, 512)
     with pytest.raises(InputError, match="too long for the text encoder, which reads 77 tokens"):
         clip.encode_texts(["walk", "run " * 76])
@@ -44,13 +45,13 @@ def test_a_text_that_would_be_cut_short_is_refused():
 def test_weights_cannot_run_code(tmp_path):
     torch.save(Trap(tmp_path / "sprung"), tmp_path / "weights.pt")
     with pytest.raises(InputError, match=r"weights\.pt are damaged, or hold more than tensors"):
-        ClipTexts(ClipEncoder(model="ViT-S-32", pretrained=str(tmp_path / "weights.pt"), fps=1), "cpu")
+        clip_texts(ClipEncoder(model="ViT-S-32", pretrained=str(tmp_path / "weights.pt"), fps=1), "cpu")
     assert not (tmp_path / "sprung").exists()
 
 
 @pytest.mark.slow
 def test_weights_that_cannot_be_downloaded_get_a_message(tmp_path):
-    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path), "MGCA_CACHE": str(tmp_path)}
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "MGCA_CACHE": str(tmp_path)}
     command = [Path(sys.executable).with_name("mgca"), "detect", "any.mp4", "--classes", "run"]
     done = subprocess.run(command, env=os.environ | offline, capture_output=True, text=True, check=False)
     assert done.returncode == 1
@@ -61,7 +62,7 @@ def test_weights_that_cannot_be_downloaded_get_a_message(tmp_path):
 
 def test_an_unknown_model_is_refused():
     with pytest.raises(InputError, match="CLIP ViT-Z-1/openai cannot be loaded"):
-        ClipTexts(ClipEncoder(model="ViT-Z-1", pretrained="openai", fps=1), "cpu")
+        clip_texts(ClipEncoder(model="ViT-Z-1", pretrained="openai", fps=1), "cpu")
 
 
 @pytest.mark.slow
@@ -96,7 +97,7 @@ def test_openai_s_weights_get_quickgelu_however_they_are_given(given, tmp_path):
         weights = {name: tensor.half() for name, tensor in load_file(pretrained).items()}
         save_file(weights, pretrained := str(tmp_path / "half.safetensors"))
     right, ours = (
-        ClipTexts(settings, "cpu").encode_texts(["A video of archery."])[0]
+        clip_texts(settings, "cpu").encode_texts(["A video of archery."])[0]
         for settings in (params().features.clip, ClipEncoder(model=model, pretrained=pretrained, fps=1))
     )
     assert right @ ours > 0.9999

@@ -20,7 +20,7 @@ from mgca.features.vocabulary import Wording
 from mgca.io.arrays import read_array
 from mgca.io.clock import Clock
 from mgca.io.storage import file_digest
-from mgca.run.job import Worker
+from mgca.run.here import ThisProcess
 from mgca.run.reuse import Store
 
 FRAMES = ClipEncoder(model="frames", pretrained="none", fps=2)
@@ -33,17 +33,10 @@ class Reader:
     size = 64
 
     def prepare(self, picture):
-        return torch.tensor(frame_number(picture))
+        return torch.tensor(frame_number(picture.resize((64, 64))))
 
     def encode(self, windows):
         return windows.numpy()
-
-
-class InProcess:
-    workers = 2
-
-    def run(self, jobs, title, unit):
-        return [job(Worker()) for job in jobs]
 
 
 class Extraction:
@@ -54,7 +47,7 @@ class Extraction:
         monkeypatch.setattr(
             encoding,
             "frames_at",
-            lambda path, times: self.decoded.append(path.stem) or frames_at(path, times),
+            lambda path, *rest: self.decoded.append(path.stem) or frames_at(path, *rest),
         )
 
     def film(self, name, frames):
@@ -67,7 +60,11 @@ class Extraction:
         self.decoded.clear()
         sources, index = {"image": image, "video": detector_input}, self.folder / "index.json"
         self.files = extract_features(
-            videos, sources, self.folder / "features", Store(self.folder / "store"), InProcess
+            videos,
+            sources,
+            self.folder / "features",
+            Store(self.folder / "store"),
+            lambda: ThisProcess("cpu", 2),
         )
         write_index(index, self.files, {kind: source.signature for kind, source in sources.items()})
         return FeatureStore(index)
@@ -110,7 +107,7 @@ def test_only_what_changed_is_redone(extraction):
     extraction.run([replaced, second])
     assert extraction.decoded == ["a"]
     extraction.run([replaced, second], image=FRAMES.model_copy(update={"fps": 3}))
-    assert extraction.decoded == ["b", "a"]
+    assert sorted(extraction.decoded) == ["a", "b"]
     extraction.run([second])
     assert extraction.decoded == []
     assert set((extraction.folder / "features").iterdir()) == set(extraction.files["b"].values())
@@ -136,7 +133,7 @@ def test_stored_features_that_are_cut_short_are_made_again(extraction):
 
 def test_decoding_runs_ahead_of_the_encoder_but_not_far(tmp_path):
     class Watcher(Reader):
-        prepared, ahead, progress = 0, (), threading.Condition()
+        at_once, prepared, ahead, progress = 10, 0, (), threading.Condition()
 
         def prepare(self, picture):
             with self.progress:
@@ -147,14 +144,48 @@ def test_decoding_runs_ahead_of_the_encoder_but_not_far(tmp_path):
         def encode(self, windows):
             done = int(windows.max()) + 1
             with self.progress:
-                assert self.progress.wait_for(lambda: self.prepared >= min(250, done + 64), timeout=30)
+                assert self.progress.wait_for(lambda: self.prepared >= min(45, done + 10), timeout=30)
                 self.ahead += (self.prepared - done,)
             return super().encode(windows)
 
     encoder, watcher = FRAMES.model_copy(update={"fps": 10}), Watcher()
-    order = VideoTask(write_video(tmp_path / "a.mp4", np.arange(250) / 10), 25, {encoder: None})
+    order = VideoTask(write_video(tmp_path / "a.mp4", np.arange(45) / 10), 4.5, {encoder: None})
     list(encode_videos([order], {encoder: watcher}))
-    assert watcher.ahead == (64, 64, 58, 0)
+    assert watcher.ahead == (10, 10, 10, 5, 0)
+
+
+def test_every_core_decodes_and_batches_keep_their_order(tmp_path, monkeypatch):
+    class Meeting(Reader):
+        at_once, is_thread_safe, barrier = 3, True, threading.Barrier(3, timeout=30)
+
+        def prepare(self, picture):
+            self.barrier.wait()  # which only three videos at once can pass
+            return super().prepare(picture).numpy()
+
+        def encode(self, windows):
+            return windows
+
+    monkeypatch.setattr(encoding, "usable_threads", lambda _: 3)
+    encoder = FRAMES.model_copy(update={"fps": 10})
+    tasks = [
+        VideoTask(write_video(tmp_path / f"{n}.mp4", np.arange(20) / 10), 2, {encoder: None}) for n in "abc"
+    ]
+    found = {
+        task.path.stem: values.ravel().tolist()
+        for task, _, values in encode_videos(tasks, {encoder: Meeting()})
+    }
+    assert found == {name: list(range(20)) for name in "abc"}
+
+
+def test_a_bad_video_stops_the_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(encoding, "usable_threads", lambda _: 2)
+    (tmp_path / "bad.mp4").write_text("no video")
+    encoder, steps = FRAMES.model_copy(update={"fps": 1000}), []
+    long = VideoTask(write_video(tmp_path / "a.mp4", np.arange(2) / 10), 100, {encoder: None})
+    tasks = [long, VideoTask(tmp_path / "bad.mp4", 1, {encoder: None})]
+    with pytest.raises(InputError, match=r"bad\.mp4"):
+        list(encode_videos(tasks, {encoder: Reader()}, lambda: steps.append(1)))
+    assert len(steps) < long.steps(encoder)
 
 
 def test_features_that_record_another_encoder_or_clock_are_refused(extraction):

@@ -57,9 +57,10 @@ class ClipEncoder(Frozen):
     pretrained: str | None
     fps: FrameRate
     frame: Frame = "centre"
+    precision: Literal["auto", "float32", "int8"] = "auto"  # of the pictures' features
     window: ClassVar[int] = 1
     stride: ClassVar[int] = 1
-    use: ClassVar[str] = "mgca.features.encoders.clip.ClipImages"
+    use: ClassVar[str] = "mgca.features.encoders.clip.clip_images"
 
     @model_validator(mode="after")
     def _has_weights(self) -> Self:

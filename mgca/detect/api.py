@@ -18,7 +18,7 @@ from mgca.data.names import name_key
 from mgca.data.probes import Probes
 from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
-from mgca.detect.cache import FeatureCache, given_features, start_torch
+from mgca.detect.cache import FeatureCache, given_features, limit_threads
 from mgca.detect.examples import ExampleFinder, read_examples
 from mgca.detect.model_file import ModelFile
 from mgca.detect.question import Classes, distinct_names
@@ -93,10 +93,11 @@ class ActionFinder:
                 raise InputError(
                     f"{path} would load {', '.join(dict.fromkeys(foreign))}. If you trust that, pass --trust."
                 )
-            # Imported here because torch takes seconds to load, and CLIP alone needs none for what is cached.
+            # Imported here because torch takes seconds to load, and CLIP alone needs none.
             from mgca.model.files import rebuild_detector
 
-            weights, place = self._file.detector, start_torch(device)
+            limit_threads()
+            weights, place = self._file.detector, self._cache.device
             self._detector = rebuild_detector(card.network, card.inputs, card.classes, weights, place)
 
     def save(self, path: Place) -> None:

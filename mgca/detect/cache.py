@@ -1,9 +1,10 @@
 """Features of new videos and names, remembered in the user's cache."""
 
 import os
+import sys
 from collections.abc import Sequence
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from platformdirs import user_cache_path
@@ -13,6 +14,9 @@ from mgca.config.sources import Encoder, FeatureFiles, TextEncoder
 from mgca.data.file_index import FileIndex, Item
 from mgca.data.media import feature_clock
 from mgca.data.probes import Facts, Probes
+from mgca.devices import find_devices
+from mgca.features.encoding import VideoEncoder, VideoTask, encode_and_store, load_encoder
+from mgca.features.fixed_texts import shipped_first
 from mgca.features.keys import text_inputs, video_inputs
 from mgca.features.store import load_features
 from mgca.features.streams import Stream
@@ -22,18 +26,11 @@ from mgca.io.storage import ARRAY
 from mgca.progress import progress_bar
 from mgca.run.reuse import Store, is_stored
 
-if TYPE_CHECKING:
-    from mgca.features.encoding import VideoEncoder
 
-
-def start_torch(device: str) -> str:
-    """Load torch, with no more threads than this process may use, and find the device."""
-    import torch
-
-    from mgca.devices import find_devices
-
-    torch.set_num_threads(min(torch.get_num_threads(), usable_threads(usable_cores())))
-    return find_devices(device)[0]
+def limit_threads() -> None:
+    """If torch is loaded, to no more than this process may use."""
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(min(torch.get_num_threads(), usable_threads(usable_cores())))
 
 
 def cache_folder() -> Path:
@@ -44,29 +41,39 @@ class FeatureCache:
     """Encoders are loaded only for what the cache lacks."""
 
     def __init__(self, device: str) -> None:
-        self._device = device
+        self._choice = device
         self._store = Store(cache_folder())
         self._encoders: dict[Encoder, VideoEncoder] = {}
+        self._text_encoder = cache(lambda encoder: load_text_encoder(encoder, self.device))
+
+    @cached_property
+    def device(self) -> str:
+        return find_devices(self._choice)[0]
+
+    def _remembered(self, encoder: TextEncoder, sentences: Sequence[str]) -> np.ndarray:
+        inputs = text_inputs(encoder)
+        files = {text: self._store.file(text, inputs) for text in sentences}
+        rows = {text: ARRAY.load(file)[0]["values"] for text, file in files.items() if is_stored(file)}
+        if new := [text for text in files if text not in rows]:
+            encode = self._text_encoder(encoder)
+            limit_threads()
+            for text, row in zip(new, encode(new), strict=True):
+                ARRAY.save(files[text], {"values": row})
+                rows[text] = row
+        return np.stack([rows[text] for text in sentences])
 
     def of_sentences(self, encoder: TextEncoder, sentences: Sequence[str]) -> np.ndarray:
         """[sentences, D]"""
-        inputs = text_inputs(encoder)
-        files = {text: self._store.file(text, inputs) for text in sentences}
-        if new := [text for text, file in files.items() if not is_stored(file)]:
-            start_torch(self._device)
-            for text, row in zip(new, load_text_encoder(encoder, self._device)(new), strict=True):
-                ARRAY.save(files[text], {"values": row})
-        return np.stack([ARRAY.load(files[text])[0]["values"] for text in sentences])
+        return shipped_first(encoder, sentences, partial(self._remembered, encoder))
 
     def of_video(self, video: Path, facts: Facts, encoders: Sequence[Encoder]) -> list[Stream]:
         files = {
             one: self._store.file(video_inputs(facts["digest"], facts["duration"], one)) for one in encoders
         }
         if new := {encoder: file for encoder, file in files.items() if not is_stored(file)}:
-            from mgca.features.encoding import VideoTask, encode_and_store, load_encoder
-
             for encoder in new.keys() - self._encoders.keys():
-                self._encoders[encoder] = load_encoder(encoder, start_torch(self._device))
+                self._encoders[encoder] = load_encoder(encoder, self.device)
+            limit_threads()
             task = VideoTask(video, facts["duration"], new)
             with progress_bar(video.name, sum(map(task.steps, new)), "step") as bar:
                 encode_and_store([task], self._encoders, bar.update)

@@ -10,6 +10,7 @@ import numpy as np
 from mgca.config.sources import Encoder, FeatureFiles, Kind, Source
 from mgca.data.dataset import Array, Video
 from mgca.errors import changed_meanwhile
+from mgca.features.encoding import Encoding, VideoTask
 from mgca.features.keys import video_inputs
 from mgca.features.store import save_features
 from mgca.features.text import unit
@@ -39,9 +40,6 @@ def _inputs(video: Video, kind: Kind, source: Source) -> object:
 
 
 def _encode(missing: Mapping[Path, tuple[Video, Encoder]], pool: Pool) -> None:
-    # Imported here because torch takes seconds to load, and a full store needs none of it.
-    from mgca.features.encoding import Encoding, VideoTask
-
     targets: dict[tuple[Path, float], dict[Encoder, Path]] = defaultdict(dict)
     for file, (video, encoder) in missing.items():
         targets[Path(str(video.path)), video.duration][encoder] = file

@@ -1,4 +1,4 @@
-"""What stored features are keyed by. Their code is named by its path, since importing it loads torch."""
+"""What stored features are keyed by. Their code is named by its path, since importing it may load torch."""
 
 from mgca.config.sources import ClipEncoder, Encoder, TextEncoder
 from mgca.run.meaning import code_digest
@@ -11,5 +11,5 @@ def video_inputs(digest: str | None, duration: float, encoder: Encoder) -> objec
 
 
 def text_inputs(encoder: TextEncoder) -> object:
-    code = "mgca.features.encoders.clip.ClipTexts" if isinstance(encoder, ClipEncoder) else encoder.use
+    code = "mgca.features.encoders.clip.clip_texts" if isinstance(encoder, ClipEncoder) else encoder.use
     return encoder.signature.encoder, code_digest(code)

@@ -17,14 +17,16 @@ from mgca.io.files import read_text, write_json
 from mgca.io.storage import FEATURES, array_digest
 
 
-def save_features(path: Path, values: np.ndarray, clock: Clock, signature: Signature) -> None:
+def save_features(
+    path: Path, values: np.ndarray, clock: Clock, signature: Signature, arithmetic: str | None = None
+) -> None:
     """From [steps, D], or from [steps, tiles, D], of which the detector reads the unit mean."""
     digest = array_digest(values, clock, signature)
     about = {"clock": clock, "signature": signature, "width": values.shape[-1], "digest": digest}
     arrays = {"values": values.reshape(len(values), -1)}
     if values.ndim == 3 and values.shape[1] > 1:
         arrays = {"values": unit(values.mean(axis=1, dtype=np.float32)).astype(values.dtype), "tiles": values}
-    FEATURES.save(path, arrays, **about)
+    FEATURES.save(path, arrays, **about, arithmetic=arithmetic)
 
 
 def _require(path: Path, about: Mapping[str, object], signature: Signature) -> None:

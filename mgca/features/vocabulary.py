@@ -13,9 +13,11 @@ from mgca.data.dataset import Dataset
 from mgca.data.names import as_words
 from mgca.features.background import BACKGROUND
 from mgca.features.encoders.tokens import require_fit_in
+from mgca.features.fixed_texts import FILE, shipped_first
 from mgca.features.keys import text_inputs
 from mgca.features.kinds import EXAMPLES, kinds_of
 from mgca.features.text import ClassTexts, unit
+from mgca.io.storage import ARRAY
 from mgca.run.job import Worker
 
 # For use outside a project, and with no model.
@@ -92,14 +94,18 @@ class Wording:
 
 
 def load_text_encoder(encoder: TextEncoder, device: str) -> Callable[[list[str]], np.ndarray]:
-    # Imported here because torch takes seconds to load, and a full store needs none of it.
-    from mgca.devices import find_devices
-
     if not isinstance(encoder, ClipEncoder):
-        return encoder.load()(find_devices(device)[0]).encode_texts
-    from mgca.features.encoders.clip import ClipTexts
+        return encoder.load()(device).encode_texts
+    from mgca.features.encoders.clip import clip_texts
 
-    return ClipTexts(encoder, find_devices(device)[0]).encode_texts
+    return clip_texts(encoder, device).encode_texts
+
+
+def write_fixed_texts() -> None:
+    """To run after a change to the background prompts, the kinds' examples or the plain templates."""
+    sentences = Wording.of({}, PLAIN_TEMPLATES, {})._distinct
+    values = load_text_encoder(PLAIN_CLIP, "cpu")(sentences).astype(np.float16)
+    ARRAY.save(FILE, {"values": values}, encoder=PLAIN_CLIP.signature.encoder, sentences=sentences)
 
 
 @dataclass(frozen=True)
@@ -114,6 +120,7 @@ class TextEncoding:
 
     def make(self, target: Path, worker: Worker) -> None:
         self.wording.require_fit(self.encoder, self.folder)
-        encode = load_text_encoder(self.encoder, worker.device.partition(":")[0])
-        self.wording.encoded(self.encoder.signature.encoder, encode).save(target)
+        encode = load_text_encoder(self.encoder, worker.device)
+        name = self.encoder.signature.encoder
+        self.wording.encoded(name, lambda texts: shipped_first(self.encoder, texts, encode)).save(target)
         worker.tick()

@@ -19,9 +19,10 @@ from mgca.data.probes import Probes
 from mgca.data.splits import split_of
 from mgca.data.subsets import draw_subsets
 from mgca.detect.api import UNTRAINED
-from mgca.detect.cache import cache_folder, start_torch
+from mgca.detect.cache import cache_folder, limit_threads
 from mgca.detect.model_file import ModelFile
 from mgca.detect.shortlist import CUT, default_cut, without_repeats
+from mgca.devices import find_devices
 from mgca.errors import InputError
 from mgca.features.extract import extract_features
 from mgca.features.store import FeatureStore, write_index
@@ -143,7 +144,8 @@ def train_on_folder(folder: Path, output: Path, params: Params, device: str) -> 
     """Writes the model, and beside it a page of its results."""
     _require_replaceable(output)
     store = Store(cache_folder(), "train")
-    dataset, pool = _checked(folder, params, store), ThisProcess(start_torch(device))
+    limit_threads()
+    dataset, pool = _checked(folder, params, store), ThisProcess(find_devices(device)[0])
     _say(str(dataset := _without_copies(dataset)))
     with TemporaryDirectory() as scratch:
         work = Workspace("folder", Path(scratch), store)

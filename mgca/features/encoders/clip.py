@@ -1,119 +1,50 @@
-"""CLIP's frozen image and text encoders."""
+"""CLIP's frozen image and text encoders: which runtime computes them, and in what precision."""
 
-import logging
-import pickle
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
-from typing import Any
-
-import numpy as np
-import open_clip
-import torch
-from PIL.Image import Image
-from safetensors import SafetensorError
-from torch import Tensor
-from torch.nn.functional import normalize
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mgca.config.sources import ClipEncoder
-from mgca.errors import InputError, is_out_of_memory
-from mgca.features.encoders.tokens import require_fit
-from mgca.precision import fast_precision
+from mgca.errors import InputError
+from mgca.features.encoders.onnx_clip import OnnxImages, OnnxTexts, has_exact_int8
+from mgca.features.encoders.tokens import PLAIN_VIT
 
-_TEXTS_AT_ONCE = 64
-_OPENAI_STARTS = (  # how the text's position embedding begins in ViT-B/32 and ViT-B/16
-    (-0.00144, 0.0002, -0.00412, 0.0036, -0.00277, -0.00044, -0.00199, 0.00012),
-    (-0.00021, -0.00008, -0.00406, -0.005, 0.00452, -0.00417, 0.00022, 0.00143),
-)
-# open_clip logs a failed download and then raises it, which would tell the user twice.
-logging.getLogger("open_clip.factory").addFilter(
-    lambda record: "Failed to download" not in record.getMessage()
-)
+if TYPE_CHECKING:
+    from mgca.features.encoders.torch_clip import TorchImages, TorchTexts
+
+# Eight bits are the default only for weights on which they were measured to cost under 0.5 mAP.
+_MEASURED = re.compile(r"ViT-B[-/]32(-quickgelu)?/openai")
 
 
-def _is_from_openai(model: torch.nn.Module) -> bool:
-    """OpenAI released its matrices in float16 and its embeddings in float32, which no training leaves so.
-
-    A copy that was cast or tuned since is known by its position embedding.
-    """
-    weights = model.state_dict()
-    if (matrix := weights.get("transformer.resblocks.0.mlp.c_fc.weight")) is None:
-        return False
-    embedding, starts = weights["positional_embedding"].cpu(), torch.tensor(_OPENAI_STARTS)
-    is_known = torch.cosine_similarity(starts, embedding[:1, : starts.shape[1]]).max() > 0.999
-    return bool(is_known) or (_is_half(matrix) and not _is_half(embedding))
+def _suits_onnx(settings: ClipEncoder, device: str) -> bool:
+    """A ViT-B from open_clip's own list, on the CPU. A file could change behind its conversion."""
+    is_listed = PLAIN_VIT.fullmatch(settings.model) and re.fullmatch(r"\w+", tag := settings.pretrained or "")
+    return device == "cpu" and bool(is_listed) and not Path(tag).exists()
 
 
-def _is_half(weight: Tensor) -> bool:
-    return torch.equal(weight, weight.half().to(weight.dtype))
+def clip_images(settings: ClipEncoder, device: str) -> "OnnxImages | TorchImages":
+    suits = _suits_onnx(settings, device)
+    if settings.precision == "int8" and device == "cpu":
+        if not suits or not has_exact_int8():
+            raise InputError(
+                "`precision: int8` needs a ViT-B/32 or B/16 from open_clip's list, and a processor with "
+                "VNNI or the like. Set `precision: auto` under `features.clip`."
+            )
+        return OnnxImages(settings, int8=True)
+    if suits and (settings.precision == "float32" or _MEASURED.fullmatch(settings.signature.encoder)):
+        return OnnxImages(settings, int8=settings.precision == "auto" and has_exact_int8())
+    # Imported here because torch takes seconds to load.
+    from mgca.features.encoders.torch_clip import TorchImages, computes_in_bf16
+
+    if suits and not computes_in_bf16(settings, device):
+        return OnnxImages(settings, int8=False)
+    return TorchImages(settings, device)
 
 
-@lru_cache(maxsize=2)
-def _load(model: str, pretrained: str | None, device: str) -> tuple[Any, Callable[[Image], Tensor], Any]:
-    """Any open_clip model, with its preprocessing and its tokenizer."""
-    name = f"{model}/{pretrained}" if pretrained else model
-    model = model if ":" in model else model.replace("/", "-")
-    create = partial(
-        open_clip.create_model_and_transforms, model, pretrained, device=device, require_pretrained=True
-    )
-    try:
-        # Without QuickGELU, the weights that were trained with it load and give wrong features.
-        listed = open_clip.get_pretrained_cfg(model, pretrained or "")
-        network, _, preprocess = create(force_quick_gelu=listed.get("quick_gelu", False))
-        if not listed and _is_from_openai(network):
-            network, _, preprocess = create(force_quick_gelu=True)
-        return network.eval(), preprocess, open_clip.get_tokenizer(model)
-    except pickle.UnpicklingError:
-        raise InputError(
-            f"The weights of CLIP {name} are damaged, or hold more than tensors and could run code. "
-            "Use a safetensors file."
-        ) from None
-    except (RuntimeError, OSError, ValueError, SafetensorError) as error:
-        if is_out_of_memory(error):
-            raise
-        raise InputError(
-            f"CLIP {name} cannot be loaded: {error}\n"
-            "Check that huggingface.co can be reached, and in a project, `features.clip`."
-        ) from None
+def clip_texts(settings: ClipEncoder, device: str) -> "OnnxTexts | TorchTexts":
+    """Always in float32."""
+    if _suits_onnx(settings, device):
+        return OnnxTexts(settings)
+    from mgca.features.encoders.torch_clip import TorchTexts
 
-
-class ClipImages:
-    def __init__(self, settings: ClipEncoder, device: str) -> None:
-        self._device = torch.device(device)
-        self._model, self.prepare, _ = _load(settings.model, settings.pretrained, device)
-        self.size = int(np.max(self._model.visual.preprocess_cfg["size"]))
-
-    @torch.inference_mode()
-    def encode(self, windows: Tensor) -> np.ndarray:
-        """[N, 1, 3, size, size] to unit rows."""
-        with fast_precision(self._device):
-            rows = self._model.encode_image(windows[:, 0].to(self._device))
-        return normalize(rows.float().cpu(), dim=1).numpy()
-
-
-class ClipTexts:
-    def __init__(self, settings: ClipEncoder, device: str) -> None:
-        self._device = torch.device(device)
-        self._model, _, self._tokenize = _load(settings.model, settings.pretrained, device)
-
-    def _encode(self, tokens: Tensor) -> Tensor:
-        """Under causal attention the padding cannot reach a sentence's last token, so it is left off."""
-        model = self._model
-        if type(model) is not open_clip.CLIP or model.text_pool_type != "argmax" or model.attn_mask is None:
-            return model.encode_text(tokens)
-        used, positions, mask = (
-            int(tokens.argmax(dim=1).max()) + 1,
-            model.positional_embedding,
-            model.attn_mask,
-        )
-        model.positional_embedding, model.attn_mask = torch.nn.Parameter(positions[:used]), mask[:used, :used]
-        try:
-            return model.encode_text(tokens[:, :used])
-        finally:
-            model.positional_embedding, model.attn_mask = positions, mask
-
-    @torch.inference_mode()
-    def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
-        require_fit(self._tokenize, texts)
-        tokens = self._tokenize(list(texts))
-        rows = [self._encode(batch.to(self._device)) for batch in tokens.split(_TEXTS_AT_ONCE)]
-        return normalize(torch.cat(rows), dim=1).cpu().numpy()
+    return TorchTexts(settings, device)

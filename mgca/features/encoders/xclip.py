@@ -9,7 +9,8 @@ from torchvision.transforms import v2
 
 from mgca.config.sources import XClipEncoder
 from mgca.errors import InputError
-from mgca.precision import fast_precision
+from mgca.features.encoders.hub import cached_first
+from mgca.precision import fast_precision, has_native_bf16
 
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # the mean and deviation that it was trained with
 
@@ -20,7 +21,9 @@ class XClip:
         try:
             from transformers import XCLIPModel
 
-            self._model = XCLIPModel.from_pretrained(settings.model, use_safetensors=True).eval()
+            self._model = cached_first(
+                lambda: XCLIPModel.from_pretrained(settings.model, use_safetensors=True)
+            ).eval()
         except ImportError:
             raise InputError("X-CLIP needs transformers. Run `pip install 'transformers>=5'`.") from None
         except (OSError, ValueError) as error:
@@ -35,6 +38,7 @@ class XClip:
                 f"params.yaml: {settings.model} needs `features.xclip.window: {vision.num_frames}`."
             )
         self.size = vision.image_size
+        self.arithmetic = "bfloat16" if has_native_bf16(self._device) else "float32"
         crop = v2.Resize(vision.image_size), v2.CenterCrop(vision.image_size)
         scale = v2.ToImage(), v2.ToDtype(torch.float32, scale=True), v2.Normalize(*_IMAGENET)
         self._transform = v2.Compose([*crop, *scale])

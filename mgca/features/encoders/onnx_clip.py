@@ -1,0 +1,112 @@
+"""CLIP's ViT-B models on ONNX Runtime, for the CPU. Each is converted once, and then needs no torch."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from huggingface_hub.constants import HF_ASSETS_CACHE
+from PIL.Image import Image
+from PIL.ImageOps import fit
+
+from mgca.allowance import usable_cores, usable_threads
+from mgca.config.sources import ClipEncoder
+from mgca.errors import InputError
+from mgca.features.encoders.tokens import clip_tokens
+from mgca.features.text import unit
+from mgca.run.reuse import key_of
+
+_TOKENS_AT_ONCE = 400  # more would leave the processor's cache
+
+
+def _runtime() -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it would report to its makers, from the moment of its import
+    import onnxruntime
+
+    return onnxruntime
+
+
+class _Session:
+    """A call takes one thread. Several calls at once use the cores better than one spread over them."""
+
+    def __init__(self, path: Path) -> None:
+        runtime = _runtime()
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        # The graphs are written as they should run.
+        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.enable_mem_pattern = False
+        try:
+            self._session = runtime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        except Exception as error:  # its errors have no common base
+            raise InputError(f"{path} cannot be loaded ({error}). Delete it, and it is made anew.") from None
+        self.shape = self._session.get_inputs()[0].shape
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        try:
+            return self._session.run(None, {"input": values})[0]
+        except Exception as error:
+            if re.search("bad_alloc|Failed to allocate", str(error)):
+                raise MemoryError from None
+            raise
+
+
+def _write(writer: str, *arguments: object) -> None:
+    from mgca.features.encoders import clip_graph  # takes seconds, since it loads torch
+
+    getattr(clip_graph, writer)(*arguments)
+
+
+def _converted(writer: str, *arguments: object) -> _Session:
+    """Kept beside the downloaded weights."""
+    if not (path := Path(HF_ASSETS_CACHE, "mgca", f"{key_of(_write, writer, arguments)}.onnx")).exists():
+        _write(writer, *arguments, path)
+    return _Session(path)
+
+
+@cache
+def has_exact_int8() -> bool:
+    """Without VNNI, an x86 processor clips the sum of two products of bytes."""
+    sums = _converted("write_sum_graph")(np.full((16, 64), 255, np.uint8))
+    return np.allclose(sums, 64 * 255)
+
+
+class OnnxImages:
+    at_once, is_thread_safe = 8, True
+
+    def __init__(self, settings: ClipEncoder, int8: bool) -> None:
+        self._session = _converted("write_image_graph", settings.model, settings.pretrained, int8)
+        self.size, self.arithmetic = self._session.shape[1], "int8" if int8 else "float32"
+
+    def prepare(self, picture: Image) -> np.ndarray:
+        return np.asarray(fit(picture, (self.size, self.size)))
+
+    def encode(self, windows: np.ndarray) -> np.ndarray:
+        """[N, 1, size, size, 3] to unit rows."""
+        return unit(self._session(windows[:, 0]))
+
+
+class OnnxTexts:
+    def __init__(self, settings: ClipEncoder) -> None:
+        self._session = _converted("write_text_graph", settings.model, settings.pretrained)
+
+    def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """Sentences of one length go together, so none is padded."""
+        tokens, by_length = clip_tokens(texts), defaultdict(list)
+        for place, own in enumerate(tokens):
+            by_length[len(own)].append(place)
+        batches = [
+            batch
+            for length, places in by_length.items()
+            for batch in np.array_split(places, -(-len(places) * length // _TOKENS_AT_ONCE))
+        ]
+        with ThreadPoolExecutor(usable_threads(usable_cores())) as pool:
+            rows = list(
+                pool.map(lambda batch: self._session(np.array([tokens[at] for at in batch])), batches)
+            )
+        return unit(np.concatenate(rows))[np.argsort(np.concatenate(batches))]

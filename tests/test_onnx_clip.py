@@ -1,0 +1,163 @@
+"""CLIP on ONNX Runtime, against open_clip."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import numpy as np
+import open_clip
+import pytest
+import torch
+from builders import write_video
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from mgca.data.demo.painting import paint_frames
+from mgca.data.demo.script import Appearance, Script
+from mgca.errors import InputError
+from mgca.features import fixed_texts
+from mgca.features.encoders import clip, onnx_clip
+from mgca.features.encoders.clip import clip_images, clip_texts
+from mgca.features.encoders.tokens import clip_tokens
+from mgca.features.encoders.torch_clip import TorchTexts, load_open_clip
+from mgca.features.text import unit
+from mgca.features.vocabulary import PLAIN_CLIP, PLAIN_TEMPLATES, Wording
+from mgca.io.storage import about_file
+
+THEIR_TOKENS = open_clip.get_tokenizer("ViT-B-32")
+SENTENCES = ["Run.", "A video of a person doing the long jump.", "Sit.", "a café, 12 dogs & it's raining 🌧"]
+
+
+def with_keys(**keys):
+    return PLAIN_CLIP.model_copy(update=keys)
+
+
+def pictures():
+    script = Script("", "", 30, [Appearance("🚴", 5, 25, "cycling")], ["🌳", "🏠"], 0)
+    return list(paint_frames(script))[::8]
+
+
+def encoded(encoder):
+    return encoder.encode(np.stack([encoder.prepare(one) for one in pictures()])[:, None])
+
+
+@torch.inference_mode()
+def by_open_clip(settings):
+    model, prepare, _ = load_open_clip(settings.model, settings.pretrained, "cpu")
+    return unit(model.encode_image(torch.stack(list(map(prepare, pictures())))).numpy())
+
+
+@given(st.text(st.characters(max_codepoint=0x4FF) | st.sampled_from("  '&;st跑步🚴"), max_size=25))
+@example("It's  THE &amp;amp; dog’s 100m\trun!!")  # noqa: RUF001
+def test_tokens_are_open_clip_s(text):
+    [ours] = clip_tokens([text])
+    assert ours + [0] * (77 - len(ours)) == THEIR_TOKENS([text])[0].tolist()
+
+
+def test_text_features_are_open_clip_s_with_its_padding():
+    with torch.inference_mode():
+        model = load_open_clip(PLAIN_CLIP.model, PLAIN_CLIP.pretrained, "cpu")[0]
+        theirs = unit(model.encode_text(THEIR_TOKENS(SENTENCES)).numpy())
+    for encoder in (clip_texts(PLAIN_CLIP, "cpu"), TorchTexts(PLAIN_CLIP, "cpu")):
+        np.testing.assert_allclose(encoder.encode_texts(SENTENCES), theirs, atol=1e-5)
+
+
+def test_float32_pictures_are_open_clip_s():
+    encoder = clip_images(with_keys(precision="float32"), "cpu")
+    assert encoder.arithmetic == "float32"
+    np.testing.assert_allclose(encoded(encoder), by_open_clip(PLAIN_CLIP), atol=1e-4)
+
+
+@pytest.mark.parametrize("model", [PLAIN_CLIP.model, pytest.param("ViT-B-16", marks=pytest.mark.slow)])
+def test_eight_bits_are_close_and_a_picture_does_not_depend_on_its_batch(model, request):
+    if not onnx_clip.has_exact_int8():
+        pytest.skip("this processor clips eight-bit products")
+    if model != PLAIN_CLIP.model:
+        request.getfixturevalue("real_data")  # which stands for leave to download more
+    encoder = clip_images(settings := with_keys(model=model, precision="int8"), "cpu")
+    ours = encoded(encoder)
+    assert encoder.arithmetic == "int8"
+    assert 0.997 < (ours * by_open_clip(settings)).sum(axis=1).min() < 0.99999
+    np.testing.assert_allclose(
+        encoder.encode(encoder.prepare(pictures()[2])[None, None])[0], ours[2], atol=1e-6
+    )
+
+
+def test_a_processor_that_clips_eight_bit_products_gets_float32(monkeypatch):
+    monkeypatch.setattr(clip, "has_exact_int8", lambda: False)
+    assert clip_images(PLAIN_CLIP, "cpu").arithmetic == "float32"
+    with pytest.raises(InputError, match="a processor with VNNI"):
+        clip_images(with_keys(precision="int8"), "cpu")
+
+
+def test_other_weights_get_eight_bits_only_when_asked(monkeypatch):
+    monkeypatch.setattr(clip, "OnnxImages", lambda settings, int8: int8)
+    monkeypatch.setattr(clip, "has_exact_int8", lambda: True)
+    monkeypatch.setattr("mgca.features.encoders.torch_clip.has_native_bf16", lambda _: False)
+    chosen = [
+        {},
+        {"model": "ViT-B-16"},
+        {"pretrained": "laion2b_e16"},
+        {"model": "ViT-B-16", "precision": "int8"},
+    ]
+    assert [clip_images(with_keys(**keys), "cpu") for keys in chosen] == [True, False, False, True]
+
+
+def test_the_shipped_texts_are_the_fixed_sentences_as_the_encoder_reads_them():
+    """Else call `mgca.features.vocabulary.write_fixed_texts`."""
+    sentences = Wording.of({}, PLAIN_TEMPLATES, {})._distinct
+    shipped = fixed_texts.shipped_first(PLAIN_CLIP, sentences, None)
+    np.testing.assert_allclose(
+        shipped[::50], clip_texts(PLAIN_CLIP, "cpu").encode_texts(sentences[::50]), atol=5e-4
+    )
+    other = fixed_texts.shipped_first(
+        with_keys(model="ViT-B-16"), sentences, lambda own: np.ones((len(own), 1))
+    )
+    assert (other == 1).all()
+
+
+@pytest.fixture
+def hub():
+    """Stands where the model hub would, and notes what it is asked."""
+    asked = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+        do_HEAD = do_GET
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}"}, asked
+        server.shutdown()
+
+
+def test_once_cached_detect_needs_no_torch_and_no_network_and_records_its_arithmetic(hub, tmp_path):
+    arithmetic, _ = clip_images(PLAIN_CLIP, "cpu").arithmetic, clip_texts(PLAIN_CLIP, "cpu")
+    video = write_video(tmp_path / "a.mp4", np.arange(10) / 10)
+    program = (
+        "import json, os, sys; from mgca.cli.main import main; "
+        f"main(['detect', {str(video)!r}, '--classes', 'rowing', '--device', 'cpu']); "
+        "print(json.dumps([sorted(sys.modules), os.environ['ORT_DISABLE_TELEMETRY']]))"
+    )
+    variables = os.environ | hub[0] | {"MGCA_CACHE": str(tmp_path)}
+    variables.pop("ORT_DISABLE_TELEMETRY")
+    done = subprocess.run([sys.executable, "-c", program], env=variables, capture_output=True, check=True)
+    modules, is_quiet = json.loads(done.stdout.splitlines()[-1])
+    assert not {"torch", "open_clip", "onnx", "pandas"} & set(modules)
+    assert (hub[1], is_quiet) == ([], "1")
+    stored = map(about_file, tmp_path.glob("*.safetensors"))
+    assert [one["arithmetic"] for one in stored if one["kind"] == "features"] == [arithmetic]
+
+
+@pytest.mark.slow
+def test_open_clip_does_not_ask_the_hub_about_weights_that_it_has(hub):
+    load_open_clip(PLAIN_CLIP.model, "openai", "cpu")
+    program = "from mgca.features.encoders.torch_clip import *; load_open_clip('ViT-B-32', 'openai', 'cpu')"
+    subprocess.run([sys.executable, "-c", program], env=os.environ | hub[0], check=True)
+    assert hub[1] == []
