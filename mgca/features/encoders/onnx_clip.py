@@ -24,7 +24,7 @@ from mgca.run.reuse import key_of
 _TOKENS_AT_ONCE = 400  # more would leave the processor's cache
 
 
-def _runtime() -> Any:
+def import_runtime() -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it would report to its makers, from the moment of its import
     import onnxruntime
 
@@ -35,7 +35,7 @@ class _Session:
     """A call takes one thread. Several calls at once use the cores better than one spread over them."""
 
     def __init__(self, path: Path) -> None:
-        runtime = _runtime()
+        runtime = import_runtime()
         options = runtime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         # The graphs are written as they should run.

@@ -1,0 +1,1 @@
+"""What users wait for, at this commit and at an earlier one."""
