@@ -12,7 +12,7 @@ seed: 0             # of training
 split_seed: 0       # of generated class splits
 data_root: data     # a dataset's files are in <data_root>/<dataset>
 device: auto        # auto, cpu or cuda. Changing this, `workers` or `cluster` reruns nothing
-workers: null       # jobs at a time; null is one for each GPU, or else for each core, as memory allows
+workers: null       # jobs at a time; null is as many as the cores, the memory and the GPUs' memory allow
 cluster: null       # host:port of a Ray cluster to send jobs to; see docs/performance.md
 
 templates:

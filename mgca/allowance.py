@@ -13,7 +13,6 @@ THREAD_VARIABLES = (
     "BLIS_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
-BYTES_EACH = 3 * 2**30  # for a worker
 
 
 def _stated(*variables: str) -> Iterator[int]:

@@ -9,6 +9,10 @@ from contextlib import contextmanager
 from pydantic import ValidationError
 
 _INTERRUPTED = 130
+# From CUDA and its driver, from torch's allocator on the CPU, and from cuBLAS, cuDNN and their kin.
+_OUT_OF_MEMORY = (
+    r"out of memory|CUDA_ERROR_OUT_OF_MEMORY|can't allocate memory|_STATUS_\w*ALLOC(ATION)?_FAILED"
+)
 
 
 class InputError(Exception):
@@ -20,9 +24,7 @@ def changed_meanwhile(what: object) -> InputError:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    from_torch = isinstance(error, RuntimeError) and re.search(
-        "out of memory|can't allocate memory", str(error)
-    )
+    from_torch = isinstance(error, RuntimeError) and re.search(_OUT_OF_MEMORY, str(error))
     return isinstance(error, MemoryError) or bool(from_torch)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from mgca.config.params import Params
 from mgca.config.parts import parts_in
 from mgca.data.links import state_of
-from mgca.devices import find_devices
+from mgca.devices import usable_gpus
 from mgca.errors import InputError, changed_meanwhile
 from mgca.io.files import write_text
 from mgca.run.meaning import forget_code, load_meanings, meaning_of, save_meanings
@@ -24,7 +24,7 @@ def _check(params: Params) -> None:
             raise InputError(f"params.yaml: {message}")
         print(f"warning: params.yaml: {message}")
     if params.declared.device == "cuda" and not params.declared.cluster:
-        find_devices("cuda")
+        usable_gpus("cuda")
     if not params.folder.is_dir() and params.block.source == "folder":  # DVC would only name the folder
         from mgca.data.inspection import Expectations, require_parts
 

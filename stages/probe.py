@@ -18,7 +18,8 @@ def probe(params: Params, work: Workspace) -> None:
         work.probe(split.name): ProbeFitting(training_set_of(dataset, split, store))
         for split in load_splits(work.splits)
     }
-    build(outputs, work.store, "probes", "split", pool_for(params.declared))
+    on_cpu = params.declared.model_copy(update={"device": "cpu"})  # the fit is NumPy's
+    build(outputs, work.store, "probes", "split", pool_for(on_cpu))
 
 
 if __name__ == "__main__":

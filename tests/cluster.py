@@ -1,4 +1,4 @@
-"""A real Ray cluster of two one-core nodes, on the loopback address."""
+"""A real Ray cluster, on the loopback address."""
 
 import socket
 import subprocess
@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
+
+MGCA = Path(sys.executable).with_name("mgca")
 
 
 def wait_for(condition, seconds=120):
@@ -24,8 +26,8 @@ def family(node):
 
 
 @contextmanager
-def two_nodes(logs, monkeypatch):
-    """Yields the address and both nodes' processes."""
+def running_nodes(logs, monkeypatch, count=2, cores=1, gpus="", program=(MGCA,)):
+    """Yields the address and the nodes' processes."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -33,13 +35,13 @@ def two_nodes(logs, monkeypatch):
     with tempfile.TemporaryDirectory() as short:  # Ray's socket paths must stay under 108 bytes
         monkeypatch.setenv("RAY_TMPDIR", short)
         monkeypatch.setenv("RAY_AUTH_TOKEN_PATH", str(logs / "token"))
-        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", gpus)
         monkeypatch.setenv("PYTHONUNBUFFERED", "1")
         try:
-            for number, role in enumerate([f"--port={port}", f"--join=127.0.0.1:{port}"]):
+            for number, role in enumerate([f"--port={port}", *[f"--join=127.0.0.1:{port}"] * (count - 1)]):
                 log = logs / f"node{number}.log"
                 with log.open("w") as file:
-                    command = [Path(sys.executable).with_name("mgca"), "cluster", "--cores=1", role]
+                    command = [*program, "cluster", f"--cores={cores}", role]
                     nodes.append(subprocess.Popen(command, stdout=file, stderr=file, cwd=logs))
                 wait_for(
                     lambda log=log: "Ray runtime started" in log.read_text() or nodes[-1].poll() is not None

@@ -11,7 +11,7 @@ from cluster import wait_for
 
 
 def _kill_a_worker(dvc, stage):
-    workers = [one for one in stage.children() if "spawn_main" in " ".join(one.cmdline())]
+    workers = [one for one in stage.children() if "resource_tracker" not in " ".join(one.cmdline())]
     (workers or [stage])[-1].kill()
 
 

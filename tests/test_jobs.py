@@ -42,23 +42,15 @@ class Look:
 
 
 @pytest.mark.parametrize(
-    ("workers", "devices", "cores_each", "expected"),
-    [
-        (None, ["cpu"], 1, (8, 1)),
-        (None, ["cpu"], 4, (2, 4)),
-        (3, ["cpu"], 1, (3, 2)),
-        (None, ["gpu0", "gpu1"], 1, (2, 4)),
-    ],
+    ("workers", "cores_each", "expected"), [(None, 1, (8, 1)), (None, 4, (2, 4)), (3, 1, (3, 2))]
 )
-def test_workers_share_eight_cores_without_oversubscribing(
-    workers, devices, cores_each, expected, monkeypatch
-):
+def test_workers_share_eight_cores_without_oversubscribing(workers, cores_each, expected, monkeypatch):
     monkeypatch.setattr(local, "usable_cores", lambda: 8)
     monkeypatch.setattr(local, "usable_memory", lambda: 64 * 2**30)
-    pool = LocalPool(workers, devices, cores_each)
+    pool = LocalPool(workers, cores_each=cores_each)
     [(device, threads)] = pool.run([Look()], "look", "job")
     assert (pool.workers, threads) == expected
-    assert device in devices
+    assert device == "cpu"
 
 
 def test_many_cores_do_not_overfill_a_small_memory(monkeypatch):

@@ -13,7 +13,7 @@ import psutil
 import pytest
 import yaml
 from builders import ROOT, documented, params, raw_params
-from cluster import family, two_nodes, wait_for
+from cluster import family, running_nodes, wait_for
 from interruptions import interrupt
 from project import Project, stages_run
 from pytest import approx
@@ -255,7 +255,7 @@ def test_a_second_run_on_a_linked_folder_and_a_cluster_that_loses_a_worker_is_id
         }
 
     before = contents()
-    with two_nodes(tmp_path, monkeypatch) as (address, nodes), ThreadPoolExecutor(1) as thread:
+    with running_nodes(tmp_path, monkeypatch) as (address, nodes), ThreadPoolExecutor(1) as thread:
         run = thread.submit(
             project.run, "dvc", "exp", "run", "-S", "dataset=custom", "-S", f"cluster={address}", "evaluate"
         )

@@ -26,13 +26,17 @@ class Job(Protocol[Result_co]):
     def __call__(self, worker: Worker) -> Result_co: ...
 
 
+class OutOfMemory(InputError):
+    """A job's. It may fit beside fewer others."""
+
+
 def perform(job: Job[Result], worker: Worker) -> Result:
     try:
         return job(worker)
     except (MemoryError, RuntimeError) as error:
         if is_out_of_memory(error):
             fix = "Lower `workers`, `batch_size` or `crop_steps` in params.yaml."
-            raise InputError(f"Out of memory on {worker.device}. {fix}") from None
+            raise OutOfMemory(f"Out of memory on {worker.device}. {fix}") from None
         raise
 
 
