@@ -1,5 +1,6 @@
 """Running one stage."""
 
+import gc
 import sys
 from collections import Counter
 from collections.abc import Callable
@@ -27,6 +28,7 @@ def _announce(name: str, stages: list[str], purpose: str) -> None:
 
 def run(stage: Callable[..., None]) -> None:
     """Call `stage(params, workspace, *command line arguments)`."""
+    gc.freeze()  # spares the exit, and forked workers, a search through all that the imports made
     with exit_on_bad_input():
         require_attached()
         params, name = Params.load(), "@".join([stage.__name__, *sys.argv[1:]])
