@@ -2,27 +2,34 @@
 
 import hashlib
 import io
+import json
+import os
+import shutil
 import tarfile
 import threading
+from contextlib import suppress
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import numpy as np
 import pytest
+from stand_ins import database_of, lay_out
 
 from mgca.cli.main import main
 from mgca.data.benchmarks import BENCHMARKS
 from mgca.data.download.archive import unpack
 from mgca.errors import InputError
 
+ANNOTATIONS = b'{"database": {"a": {"annotations": []}}}'
 FEATURES = np.random.default_rng(0).bytes(600_000)
 MEMBERS = {
-    "thumos/annotations/thumos14.json": b"{}",
+    "thumos/annotations/thumos14.json": ANNOTATIONS,
     "thumos/i3d_features/a.npy": FEATURES,
     "thumos/other/x": b"",
 }
 SPLITS = {f"split{r}/category_idx_{n}_test.txt": f"{r} {n}\n".encode() for r in (75, 50) for n in range(10)}
-WHOLE = {"annotations/thumos14.json": b"{}", "i3d_features/a.npy": FEATURES, **SPLITS}
+WHOLE = {"annotations/thumos14.json": ANNOTATIONS, "i3d_features/a.npy": FEATURES, **SPLITS}
 
 
 def archive_of(members):
@@ -39,6 +46,7 @@ def archive_of(members):
 
 
 ARCHIVE = archive_of(MEMBERS)
+PARTIAL = "data/.thumos14.download/thumos.tar.gz.part"
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -46,19 +54,28 @@ class Handler(BaseHTTPRequestHandler):
         server, wanted = self.server, self.headers.get("Range", "bytes=0-")
         first = int(wanted[len("bytes=") : -1]) if server.honours_range else 0
         server.log.append((self.path, first))
+        if self.path in server.moved:
+            self.send_response(302)
+            self.send_header("Location", server.moved[self.path])
+            self.send_header("Content-Type", "text/html")
+            return self.end_headers()
         content = server.files[self.path]
         if first >= len(content):
             return self.send_error(416)
         first = max(0, first + server.range_shift) if first else 0
         body = content[first:][: server.longest_range]
+        if "Range" not in self.headers and not server.ranges_unasked:
+            body = content
         self.send_response(200 if body == content else 206)
         if body != content:
             total = len(content) if server.states_total else "*"
             self.send_header("Content-Range", f"bytes {first}-{first + len(body) - 1}/{total}")
-        self.send_header("Content-Length", str(len(body)))
+        if server.states_length:
+            self.send_header("Content-Length", str(len(body)))
         self.send_header("Content-Type", "text/html" if body.startswith(b"<html") else "text/plain")
         self.end_headers()
-        self.wfile.write(body[: server.hangs_up_after][: max(0, server.stalls_at - first)])
+        with suppress(ConnectionError):  # the client wanted the headers alone
+            self.wfile.write(body[: server.hangs_up_after][: max(0, server.stalls_at - first)])
 
     def log_message(self, *_):
         pass
@@ -70,23 +87,23 @@ def server(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr("mgca.data.download.transfer._PAUSES", (0, 0, 0))
     sums = hashlib.md5(ARCHIVE).hexdigest(), hashlib.sha256(b"".join(SPLITS.values())).hexdigest()
-    monkeypatch.setitem(
-        BENCHMARKS, "thumos14", replace(BENCHMARKS["thumos14"], archive_md5=sums[0], splits_sha256=sums[1])
-    )
+    for name, benchmark in BENCHMARKS.items():
+        monkeypatch.setitem(BENCHMARKS, name, replace(benchmark, archive_md5=sums[0], splits_sha256=sums[1]))
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files = {"/thumos.tar.gz": ARCHIVE} | {
             f"/thumos14/{name}": text for name, text in SPLITS.items()
         }
         server.log, server.honours_range, server.hangs_up_after = [], True, None
         server.longest_range, server.states_total, server.range_shift = None, True, 0
-        server.stalls_at = len(ARCHIVE)
+        server.stalls_at, server.ranges_unasked, server.states_length = len(ARCHIVE), False, True
+        server.moved = {}
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
 
 
-def download(server, *options):
-    main(["download", "thumos14", "--mirror", f"http://127.0.0.1:{server.server_port}", *options])
+def download(server, *options, benchmark="thumos14"):
+    main(["download", benchmark, "--mirror", f"http://127.0.0.1:{server.server_port}", *options])
 
 
 def files_in(folder):
@@ -120,11 +137,12 @@ def test_an_interrupted_download_carries_on(honours_range, server, tmp_path):
     "habits",
     [
         {"hangs_up_after": 20_000},
-        {"longest_range": 50_000},
-        {"longest_range": 50_000, "states_total": False},
-        {"longest_range": 50_000, "range_shift": -1000},
+        {"hangs_up_after": 20_000, "states_length": False},
+        {"hangs_up_after": 70_000, "longest_range": 30_000},
+        {"longest_range": 40_000, "ranges_unasked": True},
+        {"longest_range": 40_000, "ranges_unasked": True, "states_total": False},
     ],
-    ids=["hangs up", "short ranges", "no total", "early ranges"],
+    ids=["hangs up", "hangs up unseen", "short ranges", "short from the start", "no total"],
 )
 def test_a_download_goes_on_while_it_advances(habits, server, tmp_path):
     vars(server).update(habits)
@@ -137,15 +155,36 @@ def test_a_download_goes_on_while_it_advances(habits, server, tmp_path):
     ("habits", "message"),
     [
         ({"hangs_up_after": 70_000, "honours_range": False}, "Connection broken"),
-        ({"longest_range": 50_000, "range_shift": 1000}, "another part of the file"),
+        ({"hangs_up_after": 70_000, "range_shift": 1000}, "Content-Range: bytes 71000"),
+        ({"hangs_up_after": 70_000, "range_shift": -1000}, "Content-Range: bytes 69000"),
     ],
-    ids=["starts over", "leaves a gap"],
+    ids=["starts over", "leaves a gap", "overlaps"],
 )
-def test_a_download_that_gets_no_further_ends(habits, message, server):
+def test_a_download_that_gets_no_further_ends(habits, message, server, tmp_path):
     vars(server).update(habits)
     with pytest.raises(SystemExit, match=message):
         download(server)
-    assert len(server.log) == len(SPLITS) + 5
+    assert (tmp_path / PARTIAL).read_bytes() == ARCHIVE[:70_000]
+
+
+def test_a_redirect_is_followed(server, tmp_path):
+    server.moved["/thumos.tar.gz"], server.files["/moved"] = "/moved", server.files.pop("/thumos.tar.gz")
+    server.hangs_up_after = 250_000
+    download(server)
+    assert files_in(tmp_path / "data/thumos14") == WHOLE
+
+
+def test_an_archive_that_fails_its_checksum_for_being_short_is_resumed(server, tmp_path):
+    server.files["/thumos.tar.gz"] = ARCHIVE[:400_000]
+    with pytest.raises(SystemExit, match="cut short, and kept"):
+        download(server)
+    server.files["/thumos.tar.gz"] = b"Too many requests"
+    with pytest.raises(SystemExit, match="shorter than what has arrived"):
+        download(server)
+    server.files["/thumos.tar.gz"] = ARCHIVE
+    download(server)
+    assert server.log[-1] == ("/thumos.tar.gz", 400_000)
+    assert files_in(tmp_path / "data/thumos14") == WHOLE
 
 
 def test_a_quota_page_midway_costs_nothing_that_has_arrived(server, tmp_path):
@@ -172,8 +211,8 @@ def test_a_clone_s_class_descriptions_are_left_alone(server, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("path", "content", "message", "absent"),
     [
-        ("/thumos.tar.gz", ARCHIVE[:-1], "has the MD5 checksum", "annotations"),
-        ("/thumos.tar.gz", b"<html>Quota exceeded", "a web page in place of the file", "annotations"),
+        ("/thumos.tar.gz", ARCHIVE[:999] + bytes(9) + ARCHIVE[1008:], "damaged", "i3d_features"),
+        ("/thumos.tar.gz", b"<html>Quota exceeded", "a web page in place of the file", "i3d_features"),
         ("/thumos14/split50/category_idx_9_test.txt", b"other", "differ from the published ones", "split75"),
     ],
     ids=["archive", "page", "splits"],
@@ -190,13 +229,11 @@ def test_a_wrong_file_is_never_kept(path, content, message, absent, server, tmp_
 
 def test_files_that_the_user_has_are_taken_where_they_are(server, tmp_path):
     owned = {
-        "thumos/annotations/thumos14.json": b"{}",
+        "thumos/annotations/thumos14.json": ANNOTATIONS,
         "thumos/i3d_features/a.npy": FEATURES,
         "videos/val/a.mp4": b"v",
     }
-    for name, content in owned.items():
-        (tmp_path / "mine" / name).parent.mkdir(parents=True)
-        (tmp_path / "mine" / name).write_bytes(content)
+    write(tmp_path / "mine", owned)
     download(server, "--from", "mine")
     assert files_in(tmp_path / "data/thumos14") == WHOLE | {"videos/val/a.mp4": b"v"}
     assert (tmp_path / "data/thumos14/i3d_features/a.npy").is_symlink()
@@ -206,9 +243,7 @@ def test_files_that_the_user_has_are_taken_where_they_are(server, tmp_path):
 
 def test_several_folders_and_the_authors_layout_are_merged_and_empty_ones_filled(server, tmp_path):
     owned = {f"theirs/{name.replace('/', '/THUMOS14/')}": text for name, text in SPLITS.items()}
-    for name, content in (owned | {"one/videos/a.mp4": b"a", "two/videos/b.mp4": b"b"}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_bytes(content)
+    write(tmp_path, owned | {"one/videos/a.mp4": b"a", "two/videos/b.mp4": b"b"})
     (tmp_path / "data/thumos14/annotations").mkdir(parents=True)
     download(server, "--from", "theirs", "one", "two/videos")
     assert files_in(tmp_path / "data/thumos14") == WHOLE | {"videos/a.mp4": b"a", "videos/b.mp4": b"b"}
@@ -224,6 +259,155 @@ def test_the_user_s_archive_is_checked_and_left_alone(server, tmp_path):
     download(server, "--from", "mine.tgz")
     assert files_in(tmp_path / "data/thumos14") == WHOLE
     assert (tmp_path / "mine.tgz").exists()
+
+
+OPENTAD = {
+    "thumos14": ("thumos-14", "thumos_14_anno.json", "i3d_actionformer_stride4_thumos", "video", "THUMOS14"),
+    "activitynet": (
+        "activitynet-1.3",
+        "activity_net.v1-3.min.json",
+        "anet_tsp_npy_unresize",
+        "Anet_videos_15fps_short256",
+        "ActivityNet",
+    ),
+}
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+@pytest.fixture
+def repository(tmp_path):
+    """The authors', with both benchmarks laid out as OpenTAD prescribes."""
+    for name, (top, annotations, features, videos, splits) in OPENTAD.items():
+        files = {
+            f"annotations/{annotations}": ANNOTATIONS,
+            "annotations/category_idx.txt": b"",
+            f"features/{features}/a.npy": name.encode(),
+            f"features/{features}/missing_files.txt": b"",
+            "features/another_encoder/a.npy": b"other",
+            f"raw_data/{videos}/a.mp4": name.encode(),
+            f"raw_data/{videos}/missing_files.txt": b"",
+            "clip_img_feat/a.npy": b"clip",
+        }
+        write(tmp_path / "MGCA-Net/data" / top, files)
+        own = {
+            part.replace("/", f"/{splits}/"): text.replace(b"\n", b"\r\n") for part, text in SPLITS.items()
+        }
+        write(tmp_path / "MGCA-Net/data/ov_data/zs_data", own | {f"split75/{splits}/split_0.json": b"{}"})
+    return tmp_path / "MGCA-Net"
+
+
+def taken(name):
+    return SPLITS | {
+        BENCHMARKS[name].annotations: ANNOTATIONS,
+        f"{BENCHMARKS[name].features}/a.npy": name.encode(),
+        "videos/a.mp4": name.encode(),
+        "clip_features/a.npy": b"clip",
+    }
+
+
+@pytest.mark.parametrize("name", OPENTAD)
+@pytest.mark.parametrize(
+    "paths",
+    [
+        ".",
+        "data",
+        "data/{0}",
+        "data/{0}/annotations data/{0}/features data/{0}/raw_data data/{0}/clip_img_feat data/ov_data",
+        "data/{0}/annotations/{1} data/{0}/features/{2} data/{0}/raw_data/{3} data/{0}/clip_img_feat "
+        "data/ov_data/zs_data/split75 data/ov_data/zs_data/split50/{4}",
+    ],
+    ids=["repository", "data", "dataset", "folders", "parts"],
+)
+def test_opentad_s_layout_is_taken_as_it_is(name, paths, repository, server, tmp_path):
+    before = files_in(repository)
+    paths = [f"MGCA-Net/{path}" for path in paths.format(*OPENTAD[name]).split()]
+    download(server, "--from", *paths, benchmark=name)
+    assert server.log == []
+    assert files_in(tmp_path / "data" / name) == taken(name)
+    assert files_in(repository) == before
+
+
+def test_a_folder_that_holds_opentad_s_annotations_already_is_completed(server, tmp_path):
+    write(
+        tmp_path / "data/thumos14",
+        {"annotations/thumos_14_anno.json": ANNOTATIONS, "i3d_features/a.npy": b""},
+    )
+    download(server)
+    assert (tmp_path / "data/thumos14/annotations/thumos14.json").read_bytes() == ANNOTATIONS
+    assert all("split" in path for path, _ in server.log)
+
+
+@pytest.mark.parametrize(
+    ("gone", "part"), [("features", "i3d_features/a.npy"), ("annotations", "annotations/thumos14.json")]
+)
+def test_the_archive_gives_only_what_is_lacking(gone, part, repository, server, tmp_path):
+    shutil.rmtree(repository / "data/thumos-14" / gone)
+    download(server, "--from", "MGCA-Net")
+    assert server.log == [("/thumos.tar.gz", 0)]
+    assert files_in(tmp_path / "data/thumos14") == taken("thumos14") | {part: WHOLE[part]}
+
+
+def test_the_videos_that_opentad_does_not_score_are_left_out(repository, server, tmp_path):
+    files = {"activity_net.v1-3.min.json": b'{"database": {"a": {}, "-b": {}}}', "blocked.json": b'["-b"]'}
+    write(repository / "data/activitynet-1.3/annotations", files)
+    download(server, "--from", "MGCA-Net", benchmark="activitynet")
+    written = tmp_path / "data/activitynet/annotations/anet1.3_tsp_filtered.json"
+    assert json.loads(written.read_text()) == {"database": {"a": {}}}
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"mine/annotations/thumos_14_anno.json": b'{"database": '}, r"thumos_14_anno\.json"),
+        ({"mine/features/i3d_actionformer_stride4_thumos.zip": b""}, "still zipped"),
+        (
+            {"mine/annotations/activity_net.v1-3.min.json": b"", "mine/raw_data/a.mp4": b""},
+            "holds activitynet",
+        ),
+        ({"mine/features/another_encoder/a.npy": b""}, "Correct --from"),
+        ({"mine/thumos.tar.gz": b"damaged"}, "MD5"),
+        ({"mine/split75/category_idx_3_test.txt": b"other"}, "mine/split75 away"),
+        ({"mine/videos/a.mp4": b"", "data/thumos14/i3d_features/.keep": b""}, "in the way"),
+    ],
+)
+def test_a_fault_in_the_user_s_files_is_found_before_the_archive_is_fetched(files, message, server, tmp_path):
+    write(tmp_path, files)
+    with pytest.raises(SystemExit, match=message):
+        download(server, "--from", "mine")
+    assert all("split" in path for path, _ in server.log)
+    assert all((tmp_path / name).read_bytes() == content for name, content in files.items())
+
+
+def test_check_reads_real_annotations_in_opentad_s_layout_with_the_shipped_params(
+    real_data, server, tmp_path, monkeypatch, capsys
+):
+    source, theirs = real_data / "thumos14", tmp_path / "thumos-14"
+    splits = {part: (source / part).read_bytes() for part in SPLITS}
+    checksum = hashlib.sha256(b"".join(splits.values())).hexdigest()
+    monkeypatch.setitem(BENCHMARKS, "thumos14", replace(BENCHMARKS["thumos14"], splits_sha256=checksum))
+    server.files = {f"/thumos14/{part}": text for part, text in splits.items()}
+    database = database_of(real_data, "thumos14")
+    for video in database.values():
+        video["subset"] = {"Validation": "training", "Test": "validation"}[video["subset"]]
+        video["frame"] = round(video["duration"] * video.pop("fps"))
+    lay_out(real_data, "thumos14", tmp_path / "ours", database)
+    for ours, place in {
+        "annotations/thumos14.json": "annotations/thumos_14_anno.json",
+        "i3d_features": "features/i3d_actionformer_stride4_thumos",
+        "clip_features": "clip_img_feat",
+    }.items():
+        os.renames(tmp_path / "ours" / ours, theirs / place)
+    shutil.copy(Path(__file__).parents[1] / "params.yaml", tmp_path)
+    download(server, "--from", "thumos-14")
+    assert "-S datasets.thumos14.features.image=files" in capsys.readouterr().out
+    main(["check", "data/thumos14"])
+    report = capsys.readouterr().out
+    assert "200 train videos with 3003 instances, 211 test videos with 3325 instances" in report
 
 
 def test_an_archive_cannot_write_outside_its_folder(tmp_path):

@@ -29,6 +29,12 @@ def _params(folder: Path, name: str | None) -> Params | None:
             f"{name} is rendered from a recipe. Check work/{name}/prepared after `dvc repro prepare`."
         )
     print(f"Reading it as datasets.{name} in params.yaml.")
+    ready, block = params.features.image_files, params.block
+    only_ready = ready and (folder / ready.path).exists() and not (folder / params.layout.videos).exists()
+    if block.benchmark and only_ready and params.features.image == "clip":
+        print(f"It has CLIP features and no videos, so run it with -S datasets.{name}.features.image=files.")
+        block = block.model_copy(update={"features": block.features | {"image": "files"}})
+        return Params(params.declared.model_copy(update={"datasets": {name: block}}))
     return params
 
 

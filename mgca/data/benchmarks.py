@@ -1,11 +1,13 @@
-"""Where the paper's benchmarks are published."""
+"""Where the paper's benchmarks are published, and what their parts are called."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
+VIDEOS, CLIP_FEATURES = "videos", "clip_features"
+AUTHORS_SPLITS = "data/ov_data/zs_data"
 _SPLITS = (
     "https://raw.githubusercontent.com/zhenyingfang/MGCA-Net/a43f1d0044b5d85125e40fd4c58a9c9fbbcbae41"
-    "/data/ov_data/zs_data/split{{ratio}}/{folder}/category_idx_{{number}}_test.txt"
+    f"/{AUTHORS_SPLITS}"
 )
 _DRIVE = "https://drive.usercontent.google.com/download?id={}&export=download&confirm=t"
 
@@ -16,24 +18,35 @@ class Benchmark:
     archive: str  # ActionFormer's release: one folder, named like the archive
     archive_url: str
     archive_md5: str
-    parts: tuple[str, ...]  # the folders of the archive that are used
-    annotations: str  # the file among them
+    annotations: str  # in that folder, and in ours
+    features: str
+    opentad: str  # the folder in OpenTAD's data/, which the authors prescribe
+    opentad_annotations: str
+    opentad_features: str  # the same encoder and clock as ActionFormer's
+    opentad_videos: str
     splits_folder: str  # its name in the authors' repository
-    splits_url: str  # with {ratio} and {number}
+    splits_url: str  # with {folder}, such as split75, and {file}
     splits_sha256: str  # of the twenty files joined: 75 then 50, 0 to 9
     videos: str  # how to get them
     clip_features: str
 
+    @property
+    def ready_images(self) -> str:
+        """The option that takes CLIP's image features from files."""
+        return f"-S datasets.{self.name}.features.image=files"
+
     def by_hand(self, root: Path) -> str:
         return (
             "CLIP's image features cannot be downloaded by a program. Either\n"
-            f"  put the videos in {root / 'videos'} ({self.videos}); or\n"
-            f"  put ready ViT-B/16 features in {root / 'clip_features'}, a file for each video "
-            f"({self.clip_features}), and run with -S datasets.{self.name}.features.image=files."
+            f"  put the videos in {root / VIDEOS} ({self.videos}); or\n"
+            f"  put ready ViT-B/16 features in {root / CLIP_FEATURES}, a file for each video "
+            f"({self.clip_features}), and run with {self.ready_images}."
         )
 
     def advice(self, root: Path) -> str:
         command = f"`mgca download {self.name}` gets the annotations, the splits and the video features."
+        if (root / CLIP_FEATURES).is_dir():
+            return f"{command}\nWith {self.ready_images}, {root / CLIP_FEATURES} takes the videos' place."
         return f"{command}\n{self.by_hand(root)}"
 
 
@@ -43,10 +56,14 @@ BENCHMARKS = {
         archive="thumos.tar.gz",
         archive_url=_DRIVE.format("1zt2eoldshf99vJMDuu8jqxda55dCyhZP"),
         archive_md5="375f76ffbf7447af1035e694971ec9b2",
-        parts=("annotations", "i3d_features"),
         annotations="annotations/thumos14.json",
+        features="i3d_features",
+        opentad="thumos-14",
+        opentad_annotations="annotations/thumos_14_anno.json",
+        opentad_features="features/i3d_actionformer_stride4_thumos",
+        opentad_videos="raw_data/video",
         splits_folder="THUMOS14",
-        splits_url=_SPLITS.format(folder="THUMOS14"),
+        splits_url=_SPLITS + "/{folder}/THUMOS14/{file}",
         splits_sha256="c0bd33c77b873c2594d8f749cd12d3eb7be59a37d2d23ab8d8278536676d19ec",
         videos="the validation and test videos, from crcv.ucf.edu/THUMOS14/download.html",
         clip_features="linked from github.com/zhenyingfang/MGCA-Net and github.com/sauradip/STALE",
@@ -56,10 +73,14 @@ BENCHMARKS = {
         archive="anet_1.3.tar.gz",
         archive_url=_DRIVE.format("1VW8px1Nz9A17i0wMVUfxh6YsPCLVqL-S"),
         archive_md5="c415f50120b9425ee1ede9ac3ce11203",
-        parts=("annotations", "tsp_features"),
         annotations="annotations/anet1.3_tsp_filtered.json",
+        features="tsp_features",
+        opentad="activitynet-1.3",
+        opentad_annotations="annotations/activity_net.v1-3.min.json",
+        opentad_features="features/anet_tsp_npy_unresize",
+        opentad_videos="raw_data/Anet_videos_15fps_short256",
         splits_folder="ActivityNet",
-        splits_url=_SPLITS.format(folder="ActivityNet"),
+        splits_url=_SPLITS + "/{folder}/ActivityNet/{file}",
         splits_sha256="0f30157f90d222f7f4688ff5adb5a808ee9e5b8ca713e523f02d3a3fce1fbe91",
         videos="by the request form on ActivityNet's site",
         clip_features="linked from github.com/sauradip/STALE",

@@ -1,22 +1,41 @@
-"""Unpacking an archive without letting it write anywhere else."""
+"""Checking an archive, and unpacking it without letting it write anywhere else."""
 
+import gzip
+import hashlib
+import io
 import tarfile
+import zlib
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
 from mgca.errors import InputError
 
 
+def md5_of(archive: Path) -> str:
+    with archive.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+
+
+def is_cut_short(archive: Path) -> bool:
+    """Sound as far as it goes, so that more bytes can make it whole."""
+    try:
+        with gzip.open(archive) as content:
+            content.seek(0, io.SEEK_END)
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        return isinstance(error, EOFError)
+    return False
+
+
 def unpack(archive: Path, parts: Collection[str], target: Path) -> None:
-    """Copy out the plain files under `<top folder>/<part>/`. Links and devices are never created."""
+    """Copy out the plain files at or under `<top folder>/<part>`. Links and devices are never created."""
 
     def wanted(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo | None:
         name = PurePosixPath(member.name.replace("\\", "/"))
         if name.is_absolute() or ".." in name.parts:  # the data filter lets some of these pass
             raise InputError(f"{archive} would write outside its folder, to {member.name}. Do not use it.")
-        inside = name.parts[1:]
-        if member.isfile() and len(inside) > 1 and inside[0] in parts:
-            return tarfile.data_filter(member.replace(name="/".join(inside)), folder)
+        inside = PurePosixPath(*name.parts[1:])
+        if member.isfile() and any(map(inside.is_relative_to, parts)):
+            return tarfile.data_filter(member.replace(name=str(inside)), folder)
         return None
 
     try:
@@ -26,5 +45,5 @@ def unpack(archive: Path, parts: Collection[str], target: Path) -> None:
         raise InputError(
             f"{archive} cannot be unpacked ({error}). Delete it and download it again."
         ) from None
-    if absent := [part for part in parts if not (target / part).is_dir()]:
-        raise InputError(f"{archive} holds no {absent[0]} folder. Pass the published archive.")
+    if absent := [part for part in parts if not (target / part).exists()]:
+        raise InputError(f"{archive} holds no {absent[0]}. Pass the published archive.")

@@ -1,123 +1,173 @@
 """Filling a benchmark's folder, from files that the user has or from the published ones."""
 
 import hashlib
-import os
+import json
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from mgca.data.benchmarks import Benchmark
-from mgca.data.download.archive import unpack
+from pydantic import TypeAdapter, ValidationError
+
+from mgca.data.annotations import read_truth
+from mgca.data.benchmarks import CLIP_FEATURES, VIDEOS, Benchmark
+from mgca.data.download.archive import is_cut_short, md5_of, unpack
+from mgca.data.download.owned import SPLIT_FILES, Owned, files_in, is_there
 from mgca.data.download.transfer import fetch
-from mgca.data.splits import split_file
+from mgca.data.findings import Findings
 from mgca.errors import InputError
+from mgca.io.files import read_text, write_json, write_text
+from mgca.progress import progress_bar
 
-_SPLITS = [(ratio, number) for ratio in (75, 50) for number in range(10)]
-_BY_HAND = ("videos", "clip_features")
 
-
-def _files_in(folder: Path) -> list[Path]:
-    return [Path(parent, name) for parent, _, names in os.walk(folder, followlinks=True) for name in names]
+def _without_blocked(annotations: Path, blocked: Path) -> object:
+    """OpenTAD does not score the videos in its blocked.json, which leaves ActivityNet the usual 4,728."""
+    try:
+        names = TypeAdapter(set[str]).validate_json(read_text(blocked))
+    except ValidationError:
+        raise InputError(f"{blocked} is not a JSON list of video ids. Get it again.") from None
+    read_truth(annotations, Findings())
+    content = json.loads(read_text(annotations))
+    videos = content.get("database", content)
+    return {"database": {name: video for name, video in videos.items() if name not in names}}
 
 
 class Download:
-    """A folder of the dataset appears only when it is whole, so one that holds files is not fetched again."""
+    """A part of the dataset appears only when it is whole, so one that is there is left alone.
 
-    def __init__(self, benchmark: Benchmark, root: Path, owned: Sequence[Path]) -> None:
+    Whatever can be wrong with the user's files is found before the archive is fetched.
+    """
+
+    def __init__(self, benchmark: Benchmark, root: Path, paths: Sequence[Path]) -> None:
         self._benchmark, self._root = benchmark, root
-        self._scratch = root.resolve().with_name(
-            f".{root.name}.download"
-        )  # outside the folder that DVC watches
-        self._owned = [path.absolute() for path in owned]
-        self._folders = (*benchmark.parts, *_BY_HAND, "split75", "split50")
-        for path in self._owned:
-            is_archive = path.is_file() and path.suffix in (".gz", ".tgz")
-            if not is_archive and not any(
-                self._find(name, [path]) for name in (*self._folders, benchmark.archive)
-            ):
-                raise InputError(
-                    f"{path} is not, and does not hold, {benchmark.archive} or a folder named "
-                    f"{', '.join(self._folders)}. Correct --from."
-                )
-
-    def _find(self, name: str, among: Sequence[Path] = ()) -> list[Path]:
-        """Also inside the archive's own top folder, and in the layout of the authors' splits."""
-        top, found = self._benchmark.archive.removesuffix(".tar.gz"), []
-        for path in among or (*self._owned, self._root):
-            here = path if path.name == name else path / name
-            choices = (here / self._benchmark.splits_folder, here, path / top / name)
-            found += [choice.resolve() for choice in choices if choice.is_file() or _files_in(choice)][:1]
-        return list(dict.fromkeys(found))
-
-    def _has(self, name: str) -> bool:
-        return bool(_files_in(self._root / name))
+        # outside the folder that DVC watches
+        self._scratch = root.resolve().with_name(f".{root.name}.download")
+        owned = Owned.find(benchmark, paths, root)
+        self._owned = owned.places
+        self._from_archive = [
+            part for part in (benchmark.annotations, benchmark.features) if part not in self._owned
+        ]
+        if benchmark.features in self._from_archive and benchmark.archive not in self._owned:
+            for file in owned.zipped_features:
+                raise InputError(f"{file} is still zipped. Unzip it there, and run the command again.")
+        self._lacking = [
+            part
+            for part in (benchmark.annotations, benchmark.features, VIDEOS, CLIP_FEATURES)
+            if part in (*self._owned, *self._from_archive) and not is_there(root / part)
+        ]
 
     def lacks_images(self) -> bool:
-        return not any(map(self._find, _BY_HAND))
+        return not self._owned.keys() & {VIDEOS, CLIP_FEATURES}
+
+    def _own(self, part: str) -> Path:
+        return self._root / part if (self._root / part).is_file() else self._owned[part][0]
 
     def _fresh(self, name: str) -> Path:
         shutil.rmtree(self._scratch / name, ignore_errors=True)
         return self._scratch / name
 
-    def _link_owned(self) -> None:
+    def _make_room(self, part: str) -> None:
+        (place := self._root / part).parent.mkdir(parents=True, exist_ok=True)
+        if place.is_symlink() and not place.exists():
+            place.unlink()
+        elif place.is_symlink() or any(place.glob("*")):
+            raise InputError(f"{place} holds nothing usable, and is in the way. Remove it.")
+        elif place.exists():
+            place.rmdir()
+
+    def _put(self, made: Path, part: str) -> None:
+        """By way of a hidden name, since the dataset's folder may be on another disk."""
+        shutil.rmtree(hidden := self._root / ".arriving", ignore_errors=True)
+        hidden.mkdir()
+        Path(shutil.move(made, hidden)).replace(self._root / part)
+        hidden.rmdir()
+
+    def _check_owned(self) -> None:
+        benchmark = self._benchmark
+        if benchmark.annotations in self._owned and self._from_archive:
+            read_truth(self._own(benchmark.annotations), Findings())
+        for archive in self._owned.get(benchmark.archive, [])[:1]:
+            if self._from_archive and (md5 := md5_of(archive)) != benchmark.archive_md5:
+                raise InputError(
+                    f"{archive} has the MD5 checksum {md5}, not {benchmark.archive_md5}. "
+                    "Pass the published archive."
+                )
+
+    def _link_annotations(self, source: Path) -> None:
+        target, blocked = self._root / self._benchmark.annotations, source.with_name("blocked.json")
+        if blocked.exists():
+            write_json(target, _without_blocked(source, blocked), indent=None)
+            print(f"{target}: copied from {source}, without the videos in {blocked.name}")
+        else:
+            target.symlink_to(source)
+            print(f"{target}: linked to {source}")
+
+    def _link_folder(self, part: str, sources: Sequence[Path]) -> None:
         """File by file, since DVC does not look behind a link to a folder."""
-        for name in self._folders:
-            if not self._has(name) and (sources := self._find(name)):
-                links = self._fresh("links")
-                for source in sources:
-                    for file in _files_in(source):
-                        link = links / file.relative_to(source)
-                        link.parent.mkdir(parents=True, exist_ok=True)
-                        if not link.is_symlink():
-                            link.symlink_to(file)
-                links.replace(self._root / name)
-                print(f"{self._root / name}: linked to the files in {' and '.join(map(str, sources))}")
+        links = self._fresh("links")
+        for source in sources:
+            for file in files_in(source):
+                link = links / file.relative_to(source)
+                link.parent.mkdir(parents=True, exist_ok=True)
+                if not link.is_symlink():
+                    link.symlink_to(file)
+        self._put(links, part)
+        print(f"{self._root / part}: linked to the files in {' and '.join(map(str, sources))}")
 
     def _get_splits(self) -> None:
         fetched = self._fresh("splits")
-        files = {}
-        for ratio, number in _SPLITS:
-            file = split_file(self._root, ratio, number)
-            if not self._has(file.parent.name):
-                file = split_file(fetched, ratio, number)
-                fetch(self._benchmark.splits_url.format(ratio=ratio, number=number), file)
-            files[file] = file.read_bytes() if file.exists() else b""
-        if hashlib.sha256(b"".join(files.values())).hexdigest() != self._benchmark.splits_sha256:
+        files = {part: self._own(part) if part in self._owned else fetched / part for part in SPLIT_FILES}
+        if lacking := [part for part in SPLIT_FILES if part not in self._owned]:
+            with progress_bar("class splits", 0, "B") as bar:
+                for part in lacking:
+                    folder, name = part.split("/")
+                    fetch(self._benchmark.splits_url.format(folder=folder, file=name), files[part], bar)
+        texts = {part: read_text(file) for part, file in files.items()}  # with any line ending
+        if hashlib.sha256("".join(texts.values()).encode()).hexdigest() != self._benchmark.splits_sha256:
+            own = {str(file.parent) for part, file in files.items() if part in self._owned}
             raise InputError(
                 "The class splits differ from the published ones, by their checksum. "
-                f"Move any split75 and split50 out of {self._root}, and run the command again."
+                + (f"Move {' and '.join(sorted(own))} away, and run" if own else "Run")
+                + " the command again."
             )
-        for folder in sorted(fetched.glob("split*")):
-            folder.replace(self._root / folder.name)
+        for part, text in texts.items():
+            if not (self._root / part).exists():
+                write_text(self._root / part, text)
 
-    def _get_parts(self) -> None:
+    def _fetch_archive(self) -> Path:
         benchmark = self._benchmark
-        if not (parts := [part for part in benchmark.parts if not self._has(part)]):
-            return
-        own = next(
-            iter([path for path in self._owned if path.is_file()] + self._find(benchmark.archive)), None
-        )
-        archive = own or self._scratch / benchmark.archive
-        fetch(benchmark.archive_url, archive)
-        with archive.open("rb") as file:
-            md5 = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
-        if md5 != benchmark.archive_md5:
-            if not own:
-                archive.unlink()
-            fix = "Pass the published archive" if own else "It was deleted; run the command again"
-            raise InputError(f"{archive} has the MD5 checksum {md5}, not {benchmark.archive_md5}. {fix}.")
+        whole, partial = (self._scratch / f"{benchmark.archive}{suffix}" for suffix in ("", ".part"))
+        if whole.exists() and md5_of(whole) == benchmark.archive_md5:
+            return whole
+        print(f"Downloading {benchmark.archive}, for {' and '.join(self._from_archive)}", flush=True)
+        with progress_bar(benchmark.archive, 0, "B") as bar:
+            fetch(benchmark.archive_url, partial, bar)
+        if (md5 := md5_of(partial)) == benchmark.archive_md5:
+            return partial.replace(whole)
+        if is_cut_short(partial):
+            fix = "It is cut short, and kept. Run the command again to carry on, or delete it to start over"
+        else:
+            partial.unlink()
+            fix = "It is damaged, and was deleted. Run the command again"
+        raise InputError(f"{partial} has the MD5 checksum {md5}, not {benchmark.archive_md5}. {fix}.")
+
+    def _get_from_archive(self) -> None:
+        own = self._owned.get(self._benchmark.archive)
+        archive = own[0] if own else self._fetch_archive()
         print(f"Unpacking {archive}", flush=True)
-        unpack(archive, parts, unpacked := self._fresh("unpacked"))
-        for part in parts:
-            (unpacked / part).replace(self._root / part)
+        unpack(archive, self._from_archive, unpacked := self._fresh("unpacked"))
+        for part in self._from_archive:
+            self._put(unpacked / part, part)
 
     def run(self) -> None:
-        self._root.mkdir(parents=True, exist_ok=True)
-        self._link_owned()
+        self._check_owned()
+        for part in self._lacking:
+            self._make_room(part)
+        for part in (part for part in self._lacking if part in self._owned):
+            if part == self._benchmark.annotations:
+                self._link_annotations(self._owned[part][0])
+            else:
+                self._link_folder(part, self._owned[part])
         self._get_splits()
-        self._get_parts()
-        if not (annotations := self._root / self._benchmark.annotations).exists():
-            raise InputError(
-                f"{annotations} is missing. Move its folder away, and run the command without --from."
-            )
+        if self._from_archive:
+            self._get_from_archive()
         shutil.rmtree(self._scratch, ignore_errors=True)
