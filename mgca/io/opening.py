@@ -27,7 +27,7 @@ def open_container(path: Path) -> Iterator[InputContainer]:
     file.name = ""  # so the format is told from the content, and a name is never a pattern
     try:
         with file, av.open(file, "r", options=_OPTIONS, metadata_errors="ignore", buffer_size=_BUFFER) as box:
-            box.flags &= ~Flags["gen_pts"].value
+            box.flags &= ~Flags.gen_pts.value  # type: ignore[operator]
             yield box
     except (av.FFmpegError, OSError) as error:
         raise InputError(
