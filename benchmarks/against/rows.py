@@ -34,7 +34,7 @@ def encoder(folder: Path) -> Iterator[Row]:
     for side, seconds in ((240, 30), (720, 120)):
         video = write_video(folder / f"{side}.mp4", side, side, seconds)
         for lacking, aim in (("", 2), ("bf16", 2.4), ("bf16 or VNNI", 2.4)):
-            title = f"frames a second from {seconds} s of {side}p, {f'without {lacking}' if lacking else 'as it is'}"
+            title = f"frames a second from {seconds} s of {side}p" + f", without {lacking}" * bool(lacking)
             yield Row(title, partial(_inside, ("encoding", first, video, lacking)), aim, seconds * _FPS, 2)
 
 
