@@ -1,6 +1,7 @@
 """Parses the command line. A command's imports wait until it runs, so that `--help` answers at once."""
 
 import argparse
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -173,6 +174,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> None:
     args = _parser().parse_args(argv)
+    gc.set_threshold(100_000)  # the imports would otherwise be searched for garbage again and again
 
     from mgca.errors import exit_on_bad_input
 
