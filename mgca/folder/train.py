@@ -24,9 +24,8 @@ from mgca.detect.model_file import ModelFile
 from mgca.detect.shortlist import CUT, default_cut, without_repeats
 from mgca.devices import find_devices
 from mgca.errors import InputError
-from mgca.features.extract import extract_features
-from mgca.features.store import FeatureStore, write_index
-from mgca.features.vocabulary import TextEncoding, Wording
+from mgca.features.filling import fill_features, fill_texts
+from mgca.features.store import FeatureStore
 from mgca.folder.page import require_own_page, write_page
 from mgca.io.storage import about_file
 from mgca.run.here import ThisProcess
@@ -68,16 +67,6 @@ def _checked(folder: Path, params: Params, store: Store) -> Dataset:
     findings.stop_on_errors()
     assert dataset is not None
     return dataset
-
-
-def _encode(
-    dataset: Dataset, folder: Path, params: Params, work: Workspace, pool: Callable[[], Pool]
-) -> None:
-    texts = TextEncoding(Wording.of_dataset(dataset, params.declared.templates), params.features.text, folder)
-    build({work.text: texts}, work.store, "text features", "vocabulary", pool)
-    sources = params.features.sources
-    files = extract_features(dataset.videos, sources, work.features, work.store, pool)
-    write_index(work.feature_index, files, {kind: source.signature for kind, source in sources.items()})
 
 
 def _without_copies(dataset: Dataset) -> Dataset:
@@ -149,7 +138,8 @@ def train_on_folder(folder: Path, output: Path, params: Params, device: str) -> 
     _say(str(dataset := _without_copies(dataset)))
     with TemporaryDirectory() as scratch:
         work = Workspace("folder", Path(scratch), store)
-        _encode(dataset, folder, params, work, lambda: pool)
+        fill_texts(dataset, folder, params, work, lambda: pool)
+        fill_features(dataset, params, work, lambda: pool)
 
         decoding, cut = params.best.decoding.for_any_question(), None
         if (held_out := _held_out(dataset, params.declared.split_seed)).annotated("test"):
