@@ -1,7 +1,5 @@
 """Sizes well above real use. Past them, input is refused before it is worked on."""
 
-from pathlib import Path
-
 from mgca.errors import InputError
 
 HOURS = 24
@@ -23,9 +21,9 @@ def require_few_classes(count: int, where: object) -> None:
         raise InputError(f"{where}: there are {count} classes, and the limit is {CLASSES}. Use fewer.")
 
 
-def require_small_text(path: Path) -> None:
-    if (size := path.stat().st_size) > TEXT_BYTES:
+def require_few_bytes(size: int, what: object) -> None:
+    if size > TEXT_BYTES:
         raise InputError(
-            f"{path} holds {size // 10**6} MB, and the limit is {TEXT_BYTES // 10**6} MB. Check the path, "
+            f"{what} holds {size // 10**6} MB, and the limit is {TEXT_BYTES // 10**6} MB. Check the path, "
             "or leave rows out."
         )

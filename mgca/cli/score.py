@@ -14,11 +14,13 @@ def run(args: Namespace) -> None:
     tiou, findings = sorted(set(args.tiou)), Findings()
     truth, predictions = read_truth(args.truth, findings), read_predictions(args.predictions, findings)
     Findings([error for error in findings.errors if error not in truth.faults]).stop_on_errors()
+    for note in findings.warnings:
+        print(f"note: {note}", file=sys.stderr)
     try:
         result = compare(truth, predictions, (args.truth, args.predictions), tiou, args.subset, args.classes)
     except InputError as error:
         raise InputError(f"scoring {args.predictions} against {args.truth}: {error}") from None
-    for note in (*findings.warnings, *result.notes):
+    for note in result.notes:
         print(f"note: {note}", file=sys.stderr)
     by_class = dict(zip(result.classes, result.ap, strict=True))
     if args.json:

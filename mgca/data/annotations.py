@@ -1,209 +1,182 @@
-"""Labelled segments, from a CSV file or ActivityNet JSON: true instances, or a detector's predictions."""
+"""Labelled segments from a file or a folder in any format: true instances, or a detector's predictions."""
 
-import json
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from types import ModuleType
 
-from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+from mgca.data.class_list import code_key, is_class_list, lists_in, names_of_codes
+from mgca.data.documents import SUFFIXES, Document, documents_in
+from mgca.data.entries import Entry, Truth
+from mgca.data.findings import Findings, first_few
+from mgca.data.formats import (
+    activitynet,
+    boris,
+    charades,
+    cvat,
+    elan,
+    elan_text,
+    label_studio,
+    table,
+    thumos,
+    via,
+)
+from mgca.data.formats.reading import NeedsOption, Options, Reading
+from mgca.data.links import walk_files
+from mgca.data.names import is_class, name_key
+from mgca.data.sheet import has_columns, missing_columns
+from mgca.errors import InputError
+from mgca.limits import require_few_bytes
 
-from mgca.data.findings import Findings
-from mgca.data.names import ROLES, is_class
-from mgca.data.sheet import Row, Sheet, read_sheet
-from mgca.errors import InputError, explain
-from mgca.io.files import read_text
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    place: str  # the file and line, for messages
-    video: str
-    label: str
-    start: float
-    end: float
-    score: float = 1.0
-    label_id: str | None = None  # the number by which ActionFormer predicts the label
-
-    @property
-    def reversal(self) -> str:
-        return f"end ({self.end:g}) is before start ({self.start:g}). Correct one"
-
-
-@dataclass(frozen=True, slots=True)
-class Listing:
-    """What the annotations say of a video as a whole. Whatever they leave out is None."""
-
-    place: str
-    subset: str | None = None  # in lower case
-    duration: float | None = None
-    fps: float | None = None
-
-    def merged(self, other: "Listing", video: str) -> "Listing":
-        for name in ("subset", "duration", "fps"):
-            earlier, later = getattr(self, name), getattr(other, name)
-            if None not in (earlier, later) and earlier != later:
-                raise InputError(
-                    f"{other.place}: the {name} of {video} is {later} here and {earlier} earlier. Keep one."
-                )
-        known = {name: value for name in ("subset", "duration", "fps") if (value := getattr(other, name))}
-        return replace(self, **known)
+# Of a folder in several formats, the first is read.
+_FORMATS = (elan, cvat, via, label_studio, activitynet, boris, charades, elan_text, thumos, table)
+FOLDERS = ("annotations", "annotation")  # in a dataset, with a file for each video or class
+_OTHER_EXPORTS = {
+    r"(?is)observation id.*\bSTART\b": "BORIS's tabular events. In BORIS, export the aggregated events",
+    r'"project_format_version"': "a BORIS project. In BORIS, export the aggregated events",
+    r"annotation_id.*lead_time": "Label Studio's CSV. In Label Studio, export JSON",
+}
 
 
-@dataclass(frozen=True)
-class Truth:
-    videos: dict[str, Listing] = field(default_factory=dict)
-    entries: list[Entry] = field(default_factory=list)
-    empty: set[str] = field(default_factory=set)  # the videos that are listed with no segment of any label
-    faults: dict[str, str] = field(default_factory=dict)  # each error that concerns one video, and that video
-
-    @contextmanager
-    def reading(self, video: str, findings: Findings) -> Iterator[None]:
-        """As `findings.collecting`, and notes whose fault it is."""
-        try:
-            yield
-        except InputError as error:
-            findings.errors.append(str(error))
-            self.faults[str(error)] = video
+def _format_of(document: Document, columns: Mapping[str, str]) -> ModuleType | None:
+    if has_columns(document, *(columns.get(name, name) for name in table.COLUMNS)):
+        return table
+    return None if columns else next((one for one in _FORMATS if one.recognizes(document)), None)
 
 
-_Positive = Annotated[FiniteFloat, Field(gt=0)]
+def _unknown(document: Document, reading: Reading) -> Exception:
+    for sign, advice in _OTHER_EXPORTS.items():
+        if re.search(sign, document.text[:8192]) and not reading.options.columns:
+            return InputError(f"{document} is {advice}.")
+    if not document.is_table:
+        return InputError(
+            f"{document} is not in ActivityNet's layout, with `database` or `results`, nor in a labelling "
+            "tool's. docs/datasets.md lists the formats."
+        )
+    names = [*table.COLUMNS, *["score"] * bool(reading.scores)]
+    titles = [reading.options.columns.get(name, name) for name in names]
+    problem = f"has no {', '.join(missing_columns(document, titles))} column"
+    if reading.options.columns:
+        return InputError(f"{document} {problem}. Correct --columns.")
+    problem += f", and is in no other known format. Give it the header {','.join(names)}, or name its columns"
+    return reading.needs(document, problem, f"--columns {','.join(f'{name}=COLUMN' for name in names)}")
 
 
-class _Instance(BaseModel, coerce_numbers_to_str=True, str_strip_whitespace=True):
-    label: Annotated[str, Field(min_length=1)]
-    segment: tuple[FiniteFloat, FiniteFloat]
-    label_id: Any = None
+def _files(source: Path, skipped: Collection[Path]) -> list[Path]:
+    if not source.is_dir():
+        return [source]
+    found = [
+        path
+        for path in walk_files(source)
+        if path.suffix.lower() in SUFFIXES and not is_class_list(path) and not path.name.startswith("~$")
+    ]
+    require_few_bytes(sum(path.stat().st_size for path in found), source)
+    return [path for path in found if not any(map(path.samefile, skipped))]
 
 
-class _Detection(_Instance):
-    score: FiniteFloat
+def _chosen(reading: Reading, skipped: Collection[Path]) -> tuple[ModuleType, list[Document]]:
+    """The format, and the documents in it. True segments come before detections, unless those are wanted."""
+    ranked: dict[tuple[int, bool], list[Document]] = defaultdict(list)
+    for document in (one for path in _files(reading.source, skipped) for one in documents_in(path)):
+        own = _format_of(document, reading.options.columns)
+        is_run = own is thumos and thumos.holds_detections(document)
+        ranked[(*_FORMATS, None).index(own), is_run != bool(reading.scores)].append(document)
+    if not ranked:
+        raise InputError(f"{reading.source} holds no annotations. docs/datasets.md lists the formats.")
+    rank, _ = best = min(ranked)
+    documents = ranked.pop(best)
+    if rank == len(_FORMATS):
+        raise _unknown(documents[0], reading)
+    if others := [str(one) for own in ranked.values() for one in own if one.text.strip()]:
+        reading.findings.warnings.append(
+            f"{reading.source} is read as {_FORMATS[rank].NAME}, so these are passed over: "
+            + "; ".join(first_few(others, 5))
+        )
+    return _FORMATS[rank], documents
 
 
-class _Member(BaseModel):
-    subset: str | None = None
+def convertible_in(folder: Path) -> str:
+    """Advice on the first file there that is a labelling tool's or a benchmark's, if any is."""
+    for path in sorted(folder.glob("*"))[:100]:
+        with suppress(InputError, OSError):
+            for document in documents_in(path) if path.suffix.lower() in SUFFIXES else []:
+                if (own := _format_of(document, {})) and own is not table:
+                    source = folder if own in (elan, elan_text, thumos) else path  # a file for each part
+                    command = shlex.join(
+                        ["mgca", "convert", str(source), "-o", str(folder / "annotations.csv")]
+                    )
+                    return f"{path} is {own.NAME}. Run: {command}"
+    return ""
 
 
-class _Video(_Member):
-    duration: _Positive | None = None
-    fps: _Positive | None = None  # ActionFormer's dialect
-    frame: _Positive | None = None  # OpenTAD's: the number of frames
-    annotations: list[Any] | None = None
+def _with_names(reading: Reading, described: Collection[str]) -> list[Entry]:
+    """Labels that are codes take their names from a list, and those that it names take their codes."""
+    given, entries = reading.options.classes, reading.truth.entries
+    if reading.scores and reading.format != thumos.NAME:  # the truth may have no names to match them
+        return entries
+    folders = {path.parent for path in reading.files}
+    if reading.source.name.casefold() in FOLDERS:
+        folders.add(reading.source.parent)
+    lists = [given] if given else sorted({path for folder in folders for path in lists_in(folder)})
+    names = names_of_codes(lists)
+    reading.files += lists
+    if given and not names:
+        raise InputError(f"{given} gives no codes. Write a code and a name on each line: 7 BaseballPitch")
+    codes = {name_key(name): code for code, name in names.items()}
+    found = {
+        label: (names[code_key(label)], label)
+        if code_key(label) in names
+        else (label, codes.get(name_key(label)))
+        for label in ({one.label for one in entries} if names else ())
+        if name_key(label) not in described
+    }
+    if renamed := [label for label, (name, _) in found.items() if name != label]:
+        reading.findings.warnings.append(f"{lists[0]}: {len(renamed)} codes take their names from this list.")
+    return [
+        replace(one, label=found[one.label][0], label_id=one.label_id or found[one.label][1])
+        if one.label in found
+        else one
+        for one in entries
+    ]
 
 
-class _TruthFile(BaseModel):
-    database: dict[str, Any]
-
-
-class _ResultsFile(BaseModel):
-    results: dict[str, list[_Detection]]
-
-
-_Part = TypeVar("_Part", bound=BaseModel)
-
-
-def _parsed(layout: type[_Part], value: object, place: str) -> _Part:
+def read_source(reading: Reading, described: Collection[str] = (), skipped: Collection[Path] = ()) -> Truth:
+    """Faulty rows go to its findings. The codes whose keys are `described` stay as they are."""
     try:
-        return layout.model_validate(value)
-    except ValidationError as error:
-        raise InputError(f"{place} is not in ActivityNet's layout. Correct this: {explain(error)}") from None
-
-
-def _read_json(layout: type[_Part], path: Path) -> _Part:
-    def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-        if len(found := dict(pairs)) < len(pairs):
-            [(name, _)] = Counter(key for key, _ in pairs).most_common(1)
-            raise InputError(f"{path} lists {name!r} twice, and one would be lost. Keep one.")
-        return found
-
-    try:
-        return _parsed(layout, json.loads(read_text(path), object_pairs_hook=without_repeats), str(path))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not JSON ({error}). Correct it.") from None
-
-
-def _truth_from_json(path: Path, findings: Findings) -> Truth:
-    truth = Truth()
-    for name, value in _read_json(_TruthFile, path).database.items():
-        with truth.reading(name, findings):
-            subset = _parsed(_Member, value, place := f"{path}, video {name}").subset
-            truth.videos[name] = Listing(place, (subset or "").strip().casefold() or None)
-            video = _parsed(_Video, value, place)
-            fps = video.fps or (video.frame and video.duration and video.frame / video.duration)
-            truth.videos[name] = replace(truth.videos[name], duration=video.duration, fps=fps)
-            for number, annotation in enumerate(video.annotations or [], 1):
-                with truth.reading(name, findings):
-                    one = _parsed(_Instance, annotation, within := f"{place}, annotation {number}")
-                    label_id = None if one.label_id is None else str(one.label_id)
-                    truth.entries.append(Entry(within, name, one.label, *one.segment, label_id=label_id))
-    return truth
-
-
-def _entry(sheet: Sheet, row: Row, score: float = 1.0) -> Entry:
-    names = sheet.text(row, "video"), sheet.text(row, "label")
-    times = sheet.seconds(row, "start"), sheet.seconds(row, "end")
-    return Entry(sheet.place(row), *names, *times, score, row.cells.get("label_id") or None)
-
-
-def _listing(sheet: Sheet, row: Row) -> Listing:
-    duration = sheet.seconds(row, "duration") if row.cells.get("duration") else None
-    fps = sheet.number(row, "fps") if row.cells.get("fps") else None
-    if any(value is not None and value <= 0 for value in (duration, fps)):
-        raise sheet.error(row, "duration and fps must be above 0. Correct the cell, or leave it empty.")
-    return Listing(sheet.place(row), None, duration, fps)
-
-
-def _are_subsets(cells: set[str]) -> bool:
-    return bool(cells) and all(cell.casefold() in ROLES for cell in cells)
-
-
-def _truth_from_csv(path: Path, findings: Findings) -> Truth:
-    truth = Truth()
-    optional = ["subset", "duration", "fps", "label_id"]
-    sheet = read_sheet(path, ["video", "label", "start", "end"], findings, optional)
-    if "subset" not in sheet.header and (
-        names := [n for n, cells in sheet.others.items() if _are_subsets(cells)]
-    ):
-        findings.errors.append(f"{path}: the column {names[0]!r} holds subsets. Name it subset.")
-    for row in sheet.rows:
-        with findings.collecting():
-            video = sheet.text(row, "video")
-            stated = Listing(sheet.place(row), row.cells.get("subset", "").casefold() or None)
-            with findings.collecting():
-                truth.videos[video] = truth.videos.get(video, stated).merged(stated, video)
-            with truth.reading(video, findings):
-                truth.videos[video] = truth.videos[video].merged(_listing(sheet, row), video)
-            if any(row.cells[name] for name in ("label", "start", "end")):  # else a video with no instance
-                with truth.reading(video, findings):
-                    truth.entries.append(_entry(sheet, row))
-    return truth
-
-
-def read_truth(path: Path, findings: Findings) -> Truth:
-    """`video,label,start,end`, or `{"database": ...}` for a .json file. Faulty rows go to `findings`."""
-    truth = (_truth_from_json if path.suffix.lower() == ".json" else _truth_from_csv)(path, findings)
-    others = {label for label in {one.label for one in truth.entries} if not is_class(label)}
+        own, documents = _chosen(reading, skipped)
+        reading.format, reading.files = own.NAME, list(dict.fromkeys(one.path for one in documents))
+        for document in documents:
+            with reading.findings.collecting() if len(documents) > 1 else nullcontext():
+                own.read(document, reading)
+    except NeedsOption as error:
+        raise InputError(str(error)) from None
+    if reading.scores is not None and reading.is_scored != reading.scores and reading.truth.entries:
+        has = "detections, not true segments" if reading.is_scored else "no scores, so no detections"
+        raise InputError(f"{reading.source} ({own.NAME}) holds {has}. Give another file.")
+    reading.name_videos()
+    reading.findings.warnings += reading.omissions()
+    truth, entries = reading.truth, _with_names(reading, described)
+    others = (
+        set() if reading.scores else {label for label in {e.label for e in entries} if not is_class(label)}
+    )
     if others:
-        findings.warnings.append(
-            f"{path}: {min(others)} is no class, as in THUMOS'14, so its segments are left out. "
+        reading.findings.warnings.append(
+            f"{reading.source}: {min(others)} is no class, as in THUMOS'14, so its segments are left out. "
             "Rename it if it is one."
         )
-    empty = truth.videos.keys() - {one.video for one in truth.entries}
-    return replace(truth, entries=[one for one in truth.entries if one.label not in others], empty=empty)
+    empty = truth.videos.keys() - {one.video for one in entries}
+    return replace(truth, entries=[one for one in entries if one.label not in others], empty=empty)
+
+
+def read_truth(
+    path: Path, findings: Findings, videos: Path | None = None, described: Collection[str] = ()
+) -> Truth:
+    return read_source(Reading(path, Options(videos=videos), findings, scores=False), described)
 
 
 def read_predictions(path: Path, findings: Findings) -> list[Entry]:
-    """`video,label,start,end,score`, or `{"results": ...}` for a .json file."""
-    if path.suffix.lower() == ".json":
-        return [
-            Entry(f"{path}, video {name}", name, found.label, *found.segment, found.score)
-            for name, detections in _read_json(_ResultsFile, path).results.items()
-            for found in detections
-        ]
-    sheet, entries = read_sheet(path, ["video", "label", "start", "end", "score"], findings), []
-    for row in sheet.rows:
-        with findings.collecting():
-            entries.append(_entry(sheet, row, sheet.number(row, "score")))
-    return entries
+    return read_source(Reading(path, findings=findings, scores=True)).entries

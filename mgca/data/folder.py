@@ -1,13 +1,15 @@
 """Reading and checking a dataset's folder. Nothing here writes to it."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from mgca.config.sources import Layout
-from mgca.data.annotations import Listing, Truth, read_truth
+from mgca.data.annotations import FOLDERS, read_truth
 from mgca.data.dataset import Dataset, Instance, Subset, Video
+from mgca.data.documents import SUFFIXES, Document
+from mgca.data.entries import Listing, Truth
 from mgca.data.findings import Findings, first_few
 from mgca.data.instances import sound_entries
 from mgca.data.media import MediaReader, Needs
@@ -16,20 +18,33 @@ from mgca.data.probes import Probes
 from mgca.data.sheet import read_sheet
 from mgca.data.subsets import draw_subsets, stated_subsets
 from mgca.errors import InputError
+from mgca.io.files import read_text
 from mgca.limits import require_few_classes
 
 
+def _annotation_files(root: Path) -> list[Path]:
+    """The one to read comes first."""
+    names = [*(f"annotations{suffix}" for suffix in SUFFIXES), *FOLDERS]
+    return [path for name in names if (path := in_any_case(root, name)).exists()]
+
+
 def annotation_file(root: Path, layout: Layout) -> Path:
+    """annotations.csv stands for whatever it was converted from, unless that is a dataset's own JSON."""
     if layout.annotations:
         return root / layout.annotations
-    named = [
-        path for suffix in ("csv", "json") if (path := in_any_case(root, f"annotations.{suffix}")).exists()
-    ]
-    if len(named) > 1:
+    first, *others = _annotation_files(root) or [root / "annotations.csv"]
+    if others and others[0].suffix.lower() == ".json" and '"database"' in read_text(others[0]):
         raise InputError(
             f"{root} has two annotation files. Remove one, or name one as `annotations` in params.yaml."
         )
-    return named[0] if named else root / "annotations.csv"
+    return first
+
+
+def read_annotations(root: Path, layout: Layout, described: Collection[str], findings: Findings) -> Truth:
+    path = annotation_file(root, layout)
+    if others := [] if layout.annotations else _annotation_files(root)[1:]:
+        findings.warnings.append(f"{path} is read, and not {' or '.join(map(str, others))}.")
+    return read_truth(path, findings, root / layout.videos, described)
 
 
 def missing_parts(root: Path, layout: Layout, needs: Needs) -> dict[Path, str]:
@@ -60,7 +75,7 @@ def read_descriptions(path: Path, findings: Findings) -> dict[str, tuple[str, st
     listed: dict[str, tuple[str, str]] = {}
     if path.exists():
         with findings.collecting():
-            sheet = read_sheet(path, ["label"], findings, ["description"])
+            sheet = read_sheet(Document.of(path), ["label"], findings, ["description"])
             for row in sheet.rows:
                 with findings.collecting():
                     label, description = sheet.text(row, "label"), row.cells.get("description", "")
@@ -91,7 +106,8 @@ def _remark_on_classes(dataset: Dataset, path: Path, findings: Findings) -> None
     if codes := [name for name in dataset.classes if is_code(name) and name not in dataset.descriptions]:
         findings.warnings.append(
             f"{path}: novel classes need words, and these labels are codes. Describe each in classes.csv "
-            f"(label,description): {', '.join(first_few(codes, 10))}"
+            f"(label,description), or name it in classes.txt (7 BaseballPitch): "
+            f"{', '.join(first_few(codes, 10))}"
         )
 
 
@@ -114,10 +130,11 @@ def read_folder(
 ) -> Dataset:
     """All that is sound of the dataset. It is fit for use only if `findings` gains no error."""
     path = annotation_file(root, layout)
-    listed, reader = read_truth(path, findings), MediaReader(root, layout, needs, probes)
+    described = read_descriptions(in_any_case(root, "classes.csv"), findings)
+    listed = read_annotations(root, layout, described, findings)
+    reader = MediaReader(root, layout, needs, probes)
     _remark_on_files(reader, listed.videos, findings)
     truth = _wanted(listed, layout, reader, findings)
-    described = read_descriptions(in_any_case(root, "classes.csv"), findings)
     glosses = read_descriptions(in_any_case(root, "descriptions.csv"), findings)
     require_few_classes(len({*map(name_key, {entry.label for entry in truth.entries}), *described}), root)
     stated = any(video.subset for video in truth.videos.values())

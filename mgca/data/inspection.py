@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mgca.config.params import Params
 from mgca.config.sources import Layout
+from mgca.data.annotations import convertible_in
 from mgca.data.benchmarks import BENCHMARKS
 from mgca.data.dataset import Dataset
 from mgca.data.findings import Findings
@@ -50,9 +51,8 @@ def require_parts(root: Path, expected: Expectations) -> None:
         ]
         missing |= {folder: "the published class splits" for folder in folders if not folder.is_dir()}
     if (missing and name) or not annotation_file(root, expected.layout).exists():
-        advice = (
-            BENCHMARKS[name].advice(root) if name else "Put them there. docs/datasets.md shows the layout."
-        )
+        advice = BENCHMARKS[name].advice(root) if name else convertible_in(root)
+        advice = advice or "Put them there. docs/datasets.md shows the layout."
         lines = [f"  {path}: {what}" for path, what in sorted(missing.items())]
         raise InputError("\n".join([f"{root} lacks:", *lines, advice]))
 

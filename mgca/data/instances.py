@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from mgca.data.annotations import Entry, Truth
 from mgca.data.dataset import Media
+from mgca.data.entries import Entry, Truth
 from mgca.data.findings import Findings
 from mgca.errors import InputError
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from mgca.allowance import usable_cores
 from mgca.config.sources import FeatureFiles, Kind, Layout
-from mgca.data.annotations import Listing
 from mgca.data.dataset import Array, Media
+from mgca.data.entries import Listing
 from mgca.data.file_index import FileIndex, Item
 from mgca.data.findings import Findings, first_few
 from mgca.data.names import VIDEO_SUFFIXES

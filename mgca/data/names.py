@@ -1,5 +1,6 @@
 """Names: when two spellings are one class, video or file, and how a class is read out to the text encoder."""
 
+import hashlib
 import re
 import unicodedata
 from collections import Counter
@@ -15,6 +16,9 @@ ROLES = {  # the usual spellings of subsets
 _CODE = re.compile(
     r"(?i:(?:[a-z]{0,2}|act|action|activity|category|class|cls|label)[\W_]*\d[\d\W_]*[a-z]?|[a-z])|[A-Z]{2}"
 )
+# What some file system forbids or takes for a path, and the first letter of Windows' devices.
+_UNSAFE = re.compile(r'(?i)[\x00-\x1f/\\:*?"<>|%]|^\.|[. ]\Z|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|\Z)).')
+_LONGEST = 160  # bytes, which leaves room for the times
 
 
 def name_key(name: str) -> str:
@@ -53,6 +57,13 @@ def without_suffix(name: str) -> str:
 def video_key(name: str) -> str:
     """Equal for names that differ only in letter case, a suffix, or the `v_` of ActivityNet's files."""
     return without_suffix(unicodedata.normalize("NFC", name).replace("\\", "/")).casefold().removeprefix("v_")
+
+
+def as_file_name(name: str) -> str:
+    safe = _UNSAFE.sub(lambda mark: f"%{ord(mark[0]):02X}", name).encode(errors="replace")
+    if len(safe) > _LONGEST:
+        safe = safe[: _LONGEST - 9] + b"~" + hashlib.sha256(safe).hexdigest()[:8].encode()
+    return safe.decode(errors="ignore")
 
 
 def in_any_case(folder: Path, name: str) -> Path:

@@ -1,25 +1,39 @@
-"""CSV files as people save or type them."""
+"""Tables as people save or type them."""
 
 import csv
 import io
 import math
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
 
+from mgca.data.documents import Document
 from mgca.data.findings import Findings
 from mgca.errors import InputError
-from mgca.io.files import read_text
 
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # rows
 _ALIASES = {"video-id": "video", "t-start": "start", "t-end": "end"}  # ActivityNet's and ActionFormer's
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]\d(?:[.,]\d+)?)")
+_FORMULA = re.compile(r"'*[=+@\t\r-]")
+_GUARDED = re.compile(f"'{_FORMULA.pattern}")
+
+
+def spreadsheet_text(text: str) -> str:
+    """With an apostrophe before anything that a spreadsheet would run as a formula. `Sheet.text` drops it."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def is_time(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell) or _CLOCK.fullmatch(cell))
 
 
 @dataclass(frozen=True)
@@ -30,14 +44,13 @@ class Row:
 
 @dataclass(frozen=True)
 class Sheet:
-    path: Path
+    name: str
     separator: str
-    header: list[str]
     rows: list[Row]
-    others: dict[str, set[str]]  # what the columns that were not asked for hold
+    others: dict[str, set[str]] = field(default_factory=dict)  # the cells of the columns not asked for
 
     def place(self, row: Row) -> str:
-        return f"{self.path}, line {row.line}"
+        return f"{self.name}, line {row.line}"
 
     def error(self, row: Row, problem: str) -> InputError:
         return InputError(f"{self.place(row)}: {problem}")
@@ -45,7 +58,7 @@ class Sheet:
     def text(self, row: Row, column: str) -> str:
         if not row.cells[column]:
             raise self.error(row, f"{column} is empty. Fill it in or remove the row.")
-        return row.cells[column]
+        return row.cells[column][1:] if _GUARDED.match(row.cells[column]) else row.cells[column]
 
     def number(self, row: Row, column: str) -> float:
         cell = self.text(row, column)
@@ -93,63 +106,97 @@ class Sheet:
         return certain, doubtful, any(map(str.isdigit, cells))
 
 
-def _records(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+def records(document: Document, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row's last line, and its cells."""
+    reader = csv.reader(io.StringIO(document.text), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
             yield reader.line_num, [cell.strip() for cell in cells]
     except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}. Look for an unclosed quote.") from None
+        raise InputError(
+            f"{document}, line {reader.line_num}: {error}. Look for an unclosed quote."
+        ) from None
+
+
+def first_records(document: Document, separator: str) -> list[tuple[int, list[str]]]:
+    """Enough to tell what a table is."""
+    return list(islice(records(replace(document, text=document.text[:65536]), separator), _HEADER_WITHIN))
+
+
+def _title(cell: str) -> str:
+    return " ".join(cell.casefold().replace("_", " ").split())
 
 
 def _as_header(cells: Sequence[str]) -> list[str]:
-    names = [cell.casefold() for cell in cells]
+    names = list(map(_title, cells))
     return [_ALIASES[name] if name in _ALIASES and _ALIASES[name] not in names else name for name in names]
 
 
-def _find_header(
-    path: Path, text: str, columns: Sequence[str], optional: Sequence[str]
-) -> tuple[str, int, list[str]]:
+def _find_header(document: Document, titles: Iterable[str]) -> tuple[str, int, list[str]]:
+    """The separator, line and cells of the row that holds most of the titles."""
+    wanted = set(titles)
     candidates = [
         (separator, line, _as_header(cells))
-        for separator in _SEPARATORS
-        for line, cells in islice(_records(path, text[:65536], separator), _HEADER_WITHIN)
+        for separator in SEPARATORS
+        for line, cells in first_records(document, separator)
     ]
-    best = max(candidates, key=lambda found: len({*columns, *optional} & set(found[2])), default=(",", 0, []))
-    if missing := [column for column in columns if column not in best[2]]:
+    return max(candidates, key=lambda found: len(wanted.intersection(found[2])), default=(",", 0, []))
+
+
+def missing_columns(document: Document, titles: Sequence[str]) -> list[str]:
+    header = _find_header(document, wanted := _as_header(titles))[2]
+    return [title for title, own in zip(titles, wanted, strict=True) if own not in header]
+
+
+def has_columns(document: Document, *titles: str) -> bool:
+    return document.is_table and not missing_columns(document, titles)
+
+
+def read_sheet(
+    document: Document,
+    columns: Sequence[str],
+    findings: Findings,
+    optional: Sequence[str] = (),
+    titles: Mapping[str, str] | None = None,
+) -> Sheet:
+    """The rows under the header that names `columns`, whatever its separator, case, order or line.
+
+    `titles` are what the header calls the columns that it does not call by their names.
+    """
+    given = {column: (titles or {}).get(column, column) for column in (*columns, *optional)}
+    titled = dict(zip(given, _as_header(list(given.values())), strict=True))
+    separator, header_line, header = _find_header(document, titled.values())
+    if missing := [given[column] for column in columns if titled[column] not in header]:
         raise InputError(
-            f"{path} has no {', '.join(missing)} column. Its header must be {','.join(columns)}."
+            f"{document} has no {', '.join(missing)} column. "
+            f"Its header must be {','.join(given[column] for column in columns)}."
         )
-    return best
-
-
-def read_sheet(path: Path, columns: Sequence[str], findings: Findings, optional: Sequence[str] = ()) -> Sheet:
-    """The rows under the header that names `columns`, whatever its separator, case, order or line."""
-    text = read_text(path)
-    separator, header_line, header = _find_header(path, text, columns, optional)
-    wanted = {column: header.index(column) for column in (*columns, *optional) if column in header}
-    if twice := [column for column in wanted if header.count(column) > 1]:
-        raise InputError(f"{path} has two columns named {twice[0]}. Rename or remove one.")
+    wanted = {column: header.index(title) for column, title in titled.items() if title in header}
+    if twice := [given[column] for column in wanted if header.count(titled[column]) > 1]:
+        raise InputError(f"{document} has two columns named {twice[0]}. Rename or remove one.")
     width = max(index for index, name in enumerate(header) if name) + 1
-    others: dict[str, set[str]] = {name: set() for name in header[:width] if name not in wanted}
-    rows, previous = [], header_line
-    for line, cells in _records(path, text, separator):
+    unasked = {index: name for index, name in enumerate(header[:width]) if index not in wanted.values()}
+    sheet = Sheet(str(document), separator, [], {name: set() for name in unasked.values()})
+    previous = header_line
+    for line, cells in records(document, separator):
         if line <= header_line:
             continue
         first, previous = previous + 1, line
-        if not any(cells) or _as_header(cells) == header:
+        if not any(cells) or (len(cells) == len(header) and _as_header(cells) == header):
             continue
         if any(cells[width:]):
             findings.errors.append(
-                f"{path}, line {first}: more cells than the header has. "
+                f"{document}, line {first}: more cells than the header has. "
                 f"Put quotes around any cell that holds {separator!r}."
             )
         elif line > first and any(cell.count(separator) >= len(columns) for cell in cells):
-            findings.errors.append(f"{path}, line {first}: a quote swallows the rows that follow. Close it.")
+            findings.errors.append(
+                f"{document}, line {first}: a quote swallows the rows that follow. Close it."
+            )
         else:
             cells += [""] * (width - len(cells))
-            rows.append(Row(first, {column: cells[index] for column, index in wanted.items()}))
-            for name, cell in zip(header, cells, strict=False):
-                if cell and name in others:
-                    others[name].add(cell)
-    return Sheet(path, separator, header, rows, others)
+            sheet.rows.append(Row(first, {column: cells[index] for column, index in wanted.items()}))
+            for index, name in unasked.items():
+                if cells[index]:
+                    sheet.others[name].add(cells[index])
+    return sheet

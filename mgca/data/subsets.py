@@ -4,8 +4,8 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 
-from mgca.data.annotations import Truth
 from mgca.data.dataset import Subset
+from mgca.data.entries import Truth
 from mgca.data.findings import Findings
 from mgca.data.names import ROLES
 

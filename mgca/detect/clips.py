@@ -1,27 +1,15 @@
 """`--clips`: a file for each detection, in a folder for each class."""
 
-import hashlib
 import os
-import re
 from collections.abc import Collection
 from pathlib import Path
 
+from mgca.data.names import as_file_name
 from mgca.detect.api import Answer
 from mgca.detect.cutting import cut
 from mgca.detect.overwriting import require_no_input
 from mgca.errors import InputError
 from mgca.progress import progress_bar
-
-# What some file system forbids or takes for a path, and the first letter of Windows' devices.
-_UNSAFE = re.compile(r'(?i)[\x00-\x1f/\\:*?"<>|%]|^\.|[. ]\Z|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|\Z)).')
-_LONGEST = 160  # bytes, which leaves room for the times
-
-
-def _as_file_name(name: str) -> str:
-    safe = _UNSAFE.sub(lambda mark: f"%{ord(mark[0]):02X}", name).encode(errors="replace")
-    if len(safe) > _LONGEST:
-        safe = safe[: _LONGEST - 9] + b"~" + hashlib.sha256(safe).hexdigest()[:8].encode()
-    return safe.decode(errors="ignore")
 
 
 def prepare_folder(folder: Path, searched: Collection[Path]) -> list[str]:
@@ -42,7 +30,7 @@ def prepare_folder(folder: Path, searched: Collection[Path]) -> list[str]:
 def write_clips(folder: Path, name: str, answer: Answer, inputs: Collection[Path]) -> list[Path]:
     """Every detection of `answer`, as `<label>/<name>_<start>-<end>.mp4`."""
     clips = {
-        folder / _as_file_name(one.label) / f"{_as_file_name(name)}_{one.start:.2f}-{one.end:.2f}.mp4": one
+        folder / as_file_name(one.label) / f"{as_file_name(name)}_{one.start:.2f}-{one.end:.2f}.mp4": one
         for one in answer.detections
     }
     for clip in clips:

@@ -12,11 +12,13 @@ import numpy as np
 
 from mgca.config.settings import Decoding
 from mgca.config.sources import Layout, TextEncoder
-from mgca.data.annotations import read_truth
+from mgca.data.annotations import convertible_in
+from mgca.data.class_list import lists_in
 from mgca.data.file_index import FileIndex, Item
 from mgca.data.findings import Findings
-from mgca.data.folder import annotation_file, read_descriptions
+from mgca.data.folder import annotation_file, read_annotations, read_descriptions
 from mgca.data.instances import fault_of
+from mgca.data.links import walk_files
 from mgca.data.names import VIDEO_SUFFIXES, in_any_case, is_code, name_key, spellings
 from mgca.data.probes import Facts, Probes
 from mgca.data.subsets import stated_subsets
@@ -49,9 +51,11 @@ class Examples:
     warnings: list[str]
 
 
-def _labelled(path: Path, facts: dict[Path, Facts], findings: Findings) -> list[Example]:
+def _labelled(
+    path: Path, described: Collection[str], facts: dict[Path, Facts], findings: Findings
+) -> list[Example]:
     """The training rows. The other subsets' videos need not be there."""
-    truth = read_truth(path, findings)
+    truth = read_annotations(path.parent, Layout(), described, findings)
     used = set(truth.videos)
     if any(video.subset for video in truth.videos.values()):
         used = {name for name, subset in stated_subsets(truth, findings).items() if subset == "train"}
@@ -77,7 +81,7 @@ def _labelled(path: Path, facts: dict[Path, Facts], findings: Findings) -> list[
 
 def _clips(folder: Path, facts: dict[Path, Facts], findings: Findings) -> list[Example]:
     if in_any_case(folder, Layout().videos).is_dir():
-        raise InputError(f"{folder} has videos/ but no annotations.csv. {_LAYOUTS}")
+        raise InputError(f"{folder} has videos/ but no annotations.csv. {convertible_in(folder) or _LAYOUTS}")
     index, examples = FileIndex(folder, VIDEO_SUFFIXES), []
     findings.warnings += index.passed_over()
     for path in sorted(item.path for item in index.items):
@@ -102,16 +106,18 @@ def read_examples(folder: Path) -> Examples:
         raise InputError(f"{folder} is not a folder. {_LAYOUTS}")
     facts, findings = dict[Path, Facts](), Findings()
     annotations, sheet = annotation_file(folder, Layout()), in_any_case(folder, "classes.csv")
-    found = (
-        _labelled(annotations, facts, findings) if annotations.exists() else _clips(folder, facts, findings)
-    )
     listed = read_descriptions(sheet, findings)
+    if annotations.is_file() or (annotations.exists() and in_any_case(folder, Layout().videos).is_dir()):
+        found = _labelled(annotations, listed, facts, findings)
+    else:
+        found = _clips(folder, facts, findings)
     findings.stop_on_errors()
     labels = {key: listed.get(key, (name, "")) for key, name in spellings(one.label for one in found).items()}
     require_few_classes(len(labels), folder)
     instances = sorted({one._replace(label=labels[name_key(one.label)][0]) for one in found})
     described = dict(labels[key] for key in sorted(labels))
-    return Examples(described, instances, facts, [annotations, sheet, *facts], findings.warnings)
+    files = [annotations, *walk_files(annotations), sheet, *lists_in(folder), *facts]
+    return Examples(described, instances, facts, files, findings.warnings)
 
 
 @dataclass(frozen=True)

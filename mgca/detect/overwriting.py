@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from xml.etree.ElementTree import ParseError, fromstring
 
+from mgca.data.documents import Document
 from mgca.errors import InputError
 from mgca.io.files import read_text
 from mgca.scoring.predictions import predictions_as_json
@@ -28,9 +28,10 @@ def _is_own_json(text: str) -> bool:
 
 def _is_own_eaf(text: str) -> bool:
     """ELAN keeps the author when a person saves the file, but adds properties to its header."""
-    root = fromstring(text)
+    root = Document(Path("detections.eaf"), text).xml
     return (
-        root.get("AUTHOR") == "mgca"
+        root is not None
+        and root.get("AUTHOR") == "mgca"
         and root.find("HEADER/PROPERTY") is None
         and all(_VALUE.fullmatch(value.text or "") for value in root.iter("ANNOTATION_VALUE"))
     )
@@ -48,7 +49,7 @@ _IS_OWN: dict[str, Callable[[str], object]] = {
 def _holds_detections(path: Path) -> bool:
     try:
         return bool(_IS_OWN[path.suffix.lower()](read_text(path)))
-    except (InputError, ParseError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (InputError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return False
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from os import PathLike
 from pathlib import Path
 
+from mgca.data.class_list import split_code, unquoted
 from mgca.data.names import VIDEO_SUFFIXES, name_key
 from mgca.errors import InputError
 from mgca.io.files import read_text
@@ -15,7 +16,25 @@ Classes = str | PathLike[str] | Iterable[str | PathLike[str]]
 _FILES = (*VIDEO_SUFFIXES, ".csv", ".tsv", ".json", ".yaml", ".xlsx", ".safetensors")
 
 
-def _placed(classes: Classes) -> Iterator[tuple[str, str]]:
+def _listed(text: str, trained: Collection[str]) -> dict[int, str]:
+    """By line. Codes before the names are dropped if every line has one, unless they tell two names apart.
+
+    A lone `3 point shot` keeps its number too.
+    """
+    lines = {number: line for number, line in enumerate(text.splitlines(), 1) if name_key(line)}
+    names = {number: pair[1] for number, line in lines.items() if (pair := split_code(line))}
+    is_coded = len(names) == len(lines) and (len(lines) > 1 or all(" " not in one for one in names.values()))
+    keys = set(map(name_key, lines.values()))
+    if (
+        is_coded
+        and len(set(map(name_key, names.values()))) == len(keys)
+        and not keys & set(map(name_key, trained))
+    ):
+        return names
+    return {number: unquoted(line.strip()) for number, line in lines.items()}
+
+
+def _placed(classes: Classes, trained: Collection[str]) -> Iterator[tuple[str, str]]:
     """Each name, with where it came from."""
     for given in [classes] if isinstance(classes, str | PathLike) else classes:
         if not isinstance(given, str | PathLike):
@@ -23,7 +42,7 @@ def _placed(classes: Classes) -> Iterator[tuple[str, str]]:
         if str(given).lower().endswith(".txt"):
             if not (text := read_text(Path(given))).strip():
                 raise InputError(f"{given} is empty. List a name on each line.")
-            yield from ((f"{given}, line {n}: ", line) for n, line in enumerate(text.splitlines(), 1))
+            yield from ((f"{given}, line {n}: ", line) for n, line in _listed(text, trained).items())
         elif str(given).lower().endswith(_FILES) or isinstance(given, PathLike):
             raise InputError(
                 f"{given} is a file, not a name. Put videos before --classes, and names in a .txt file."
@@ -42,7 +61,7 @@ def _is_a_list(text: str) -> bool:
 def distinct_names(classes: Classes, trained: Collection[str]) -> list[str]:
     """From names and `.txt` files of them. Only a `trained` name may look like a list."""
     names: dict[str, str] = {}
-    for place, given in _placed(classes):
+    for place, given in _placed(classes, trained):
         visible = "".join(character for character in given if unicodedata.category(character) != "Cf").strip()
         name = " ".join(visible.split())
         if _is_a_list(visible) and name_key(name) not in map(name_key, trained):

@@ -5,7 +5,6 @@ import html
 import io
 import mimetypes
 import os
-import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,10 +13,11 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
 
+from mgca.data.names import as_file_name
+from mgca.data.sheet import spreadsheet_text
 from mgca.detect.api import Answer, Detection
 from mgca.detect.review.page import review_page
 from mgca.io.files import write_text
-from mgca.report.cells import spreadsheet_text
 from mgca.scoring.predictions import predictions_as_json
 from mgca.segments import lanes
 
@@ -28,10 +28,6 @@ def link_to(video: Path, output: Path) -> str:
     return "./" + quote(
         os.fsencode(Path(os.path.relpath(video.resolve(), output.resolve().parent)).as_posix())
     )
-
-
-def _as_file_name(name: str) -> str:
-    return re.sub(r"[/\\]", lambda mark: quote(mark[0], safe=""), name)
 
 
 def _tracks(answer: Answer) -> dict[tuple[str, int], list[Detection]]:
@@ -133,7 +129,7 @@ SUFFIXES = (*_FOR_ALL, *_FOR_EACH, ".html")
 
 def _own_file(output: Path, name: str, several: bool) -> Path:
     """With `several` videos, a format that describes one video gets a file for each, named after it."""
-    return output.with_stem(f"{output.stem}.{_as_file_name(name)}") if several else output
+    return output.with_stem(f"{output.stem}.{as_file_name(name)}") if several else output
 
 
 def files_of(output: Path, names: Iterable[str], several: bool) -> list[Path]:

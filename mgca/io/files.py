@@ -13,14 +13,14 @@ import yaml
 from pydantic_core import to_jsonable_python
 
 from mgca.errors import InputError
-from mgca.limits import require_small_text
+from mgca.limits import require_few_bytes
 
 _PARTIAL = ".partial-"
 
 
 def read_text(path: Path) -> str:
     try:
-        require_small_text(path)
+        require_few_bytes(path.stat().st_size, path)
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel, 'CSV UTF-8').") from None

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import asdict
 
-from mgca.report.cells import spreadsheet_text
+from mgca.data.sheet import spreadsheet_text
 from mgca.report.grid import Grid
 
 LEGEND = (

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mgca.data.annotations import Entry, Listing, Truth
+from mgca.data.entries import Entry, Listing, Truth
 from mgca.data.findings import Findings
 from mgca.data.instances import remarks_on_units
 from mgca.data.names import name_key, spellings, video_key

@@ -1,0 +1,1 @@
+"""A module for each format, with its `NAME`, `recognizes(document)` and `read(document, reading)`."""
