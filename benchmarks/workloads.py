@@ -55,15 +55,17 @@ def training(
             [Sample(one.features.to(device), one.labels, one.bounds) for one in batch] for batch in batches
         ]
     loss = Loss(MODEL.supervision, MODEL.network.levels, _BASE)
+    net = detector if tuned else plain.PlainNet(detector)
     trainer = (
-        Trainer(detector, MODEL.schedule, 100) if tuned else plain.PlainTrainer(detector, MODEL.schedule)
+        plain.PlainTrainer(net, MODEL.schedule)
+        if isinstance(net, plain.PlainNet)
+        else Trainer(net, MODEL.schedule, 100, net.precision)
     )
 
     def run() -> None:
         for batch in batches:
             videos, instances = collate(batch, device)
-            outputs = detector(videos) if tuned else plain.forward(detector, videos)
-            trainer.step(torch.stack(list(loss(outputs, instances).values())).sum())
+            trainer.step(torch.stack(list(loss(net(videos), instances).values())).sum())
 
     return run
 
@@ -93,8 +95,11 @@ def detection(
     texts = ClassTexts(tuple("abcde"), "random", vectors, vectors, vectors, vectors[:0])
     projection = weights_of(Projection(_CLIP_WIDTH))
 
-    def baseline() -> list[Segments]:
-        return [plain.detect(detector, f.video, f.image, vectors, projection, PARAMS.decoding) for f in films]
+    if not tuned:
+        net = plain.PlainNet(detector, training=False)
+        return lambda: [
+            plain.detect(net, f.video, f.image, vectors, projection, PARAMS.decoding) for f in films
+        ]
 
     def together() -> list[Segments]:
         proposals = Proposals.join([propose(detector, film.video, index) for index, film in enumerate(films)])
@@ -103,7 +108,7 @@ def detection(
         found = decode(evidence, np.arange(_NOVEL), PARAMS.decoding)
         return [found[found.video == index] for index in range(len(films))]
 
-    return together if tuned else baseline
+    return together
 
 
 def scoring_inputs(detections: int = 40_000) -> tuple[Segments, Segments]:

@@ -48,12 +48,13 @@ def stop(recipe, target, epochs, device="cpu"):
 
 @pytest.mark.parametrize("kind", ["detector", "projection"])
 @pytest.mark.parametrize("stops", [[1], [2, 4], [EPOCHS]])
-def test_it_repeats_no_epoch_and_ends_in_the_same_file(kind, stops, store, steps, tmp_path):
-    training(kind, store).make(tmp_path / "unbroken", Worker())
+@pytest.mark.parametrize("bf16", [False, True])
+def test_it_repeats_no_epoch_and_ends_in_the_same_file(kind, stops, bf16, store, steps, tmp_path):
+    training(kind, store, bf16=bf16).make(tmp_path / "unbroken", Worker())
     steps.clear()
     for epochs in stops:
-        stop(training(kind, store), tmp_path / "broken", epochs)
-    training(kind, store).make(tmp_path / "broken", Worker())
+        stop(training(kind, store, bf16=bf16), tmp_path / "broken", epochs)
+    training(kind, store, bf16=bf16).make(tmp_path / "broken", Worker())
     assert len(steps) == EPOCHS * BATCHES
     assert (tmp_path / "broken").read_bytes() == (tmp_path / "unbroken").read_bytes()
     assert {path.name for path in tmp_path.iterdir()} == {"broken", "unbroken"}

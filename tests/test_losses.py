@@ -5,7 +5,15 @@ import torch
 from builders import small_model
 from pytest import approx
 
-from mgca.model.mgca_net import Loss, Outputs, aps_targets, contrastive_loss, diou_loss, draw_candidates
+from mgca.model.mgca_net import (
+    Loss,
+    Outputs,
+    aps_targets,
+    contrastive_loss,
+    diou_loss,
+    draw_candidates,
+    focal_loss,
+)
 from mgca.model.packing import Layout, Positions
 from mgca.model.targets import Instances, assign
 
@@ -20,7 +28,7 @@ def instances(*rows):
 
 def positives(*rows, lengths=(200,)):
     """{(level, step): (distance to start, distance to end, *labels)} on a pyramid of four levels."""
-    positions = Layout.of(lengths, 4, torch.device("cpu")).positions()
+    positions = Layout.of(lengths, 4, torch.device("cpu")).positions
     targets = assign(positions, instances(*rows), 4, 3)
     return {
         (int(positions.level[row]), int(positions.step[row])): (
@@ -54,7 +62,7 @@ def test_the_shortest_instance_wins_and_equal_segments_share():
 
 
 def test_an_instance_marks_its_own_video_alone():
-    positions = Layout.of([30, 30], 4, torch.device("cpu")).positions()
+    positions = Layout.of([30, 30], 4, torch.device("cpu")).positions
     marked = assign(positions, instances((1, 0, 10, 15)), 4, 3).positive > 0
     assert positions.video[marked].tolist() == [1, 1, 1]
 
@@ -63,6 +71,22 @@ def test_diou_loss_by_hand():
     # [-1, 3] against [-3, 1]: overlap 2, span 6, centres 2 apart.
     loss = diou_loss(torch.tensor([[1.0, 3], [2, 2]]), torch.tensor([[3.0, 1], [2, 2]]))
     assert loss.tolist() == approx([1 - 2 / 6 + (2 / 6) ** 2, 0])
+
+
+def test_the_focal_loss_is_torchvision_s():
+    from torchvision.ops import sigmoid_focal_loss
+
+    torch.manual_seed(0)
+    logits, labels, taught = (
+        (8 * torch.randn(50, 3)).requires_grad_(),
+        torch.rand(50, 3),
+        torch.rand(50) > 0.3,
+    )
+    losses = (
+        focal_loss(logits, labels, taught, 0.25, 2),
+        sigmoid_focal_loss(logits, labels, 0.25, 2)[taught].sum(),
+    )
+    torch.testing.assert_close(*((loss, torch.autograd.grad(loss, logits)) for loss in losses))
 
 
 def three_positions():

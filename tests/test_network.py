@@ -7,7 +7,8 @@ from torch import nn
 
 from mgca.errors import InputError
 from mgca.model import packing
-from mgca.model.actionformer import local_attention, sinusoids
+from mgca.model.actionformer import sinusoids
+from mgca.model.attention import Windows, local_attention
 from mgca.model.files import load_detector, save_detector
 from mgca.model.mgca_net import MGCANet, Projection
 from mgca.model.packing import Layout
@@ -34,16 +35,18 @@ def dense_attention(query, key, value, allowed):
     return torch.einsum("hqk,khd->qhd", scores.masked_fill(~allowed, -math.inf).softmax(dim=-1), value)
 
 
+@pytest.mark.parametrize("longest", [70, 300])
 @pytest.mark.parametrize("radius", [0, 1, 9, 40, 200])
-def test_local_attention_equals_masked_dense_attention(radius):
+def test_local_attention_equals_masked_dense_attention(radius, longest):
     torch.manual_seed(0)
-    video = Layout.of([1, 70, 5, 33], 1, torch.device("cpu")).levels[0].video
-    inputs = [torch.randn(len(video), 2, 4, dtype=torch.float64, requires_grad=True) for _ in range(3)]
-    rows = torch.arange(len(video))
-    allowed = ((rows[:, None] - rows).abs() <= radius) & (video[:, None] == video)
-    local, dense = local_attention(*inputs, video, radius), dense_attention(*inputs, allowed)
+    [level] = Layout.of([1, longest, 5, 33], 1, torch.device("cpu")).levels
+    rows = torch.arange(len(level.video))
+    streams = torch.randn(3, len(rows), 8, dtype=torch.float64, requires_grad=True)
+    allowed = ((rows[:, None] - rows).abs() <= radius) & (level.video[:, None] == level.video)
+    local = local_attention(streams, Windows.of(level, 2 * radius + 1, 2, torch.float64))
+    dense = dense_attention(*streams.unflatten(2, (2, 4)), allowed).flatten(1)
     torch.testing.assert_close(local, dense)
-    gradients = (torch.autograd.grad(out.square().sum(), inputs) for out in (local, dense))
+    gradients = (torch.autograd.grad(out.square().sum(), streams) for out in (local, dense))
     torch.testing.assert_close(*gradients)
 
 
@@ -70,8 +73,9 @@ def test_the_zero_shot_model_is_the_size_of_the_authors():
 
 def test_focal_outputs_start_at_their_prior():
     detector = MGCANet(small_model().network, 6, ["a", "b"])
-    for head in (detector.actionness, detector.classifier):
-        torch.testing.assert_close(head.out.bias.sigmoid(), torch.full_like(head.out.bias, 0.01))
+    for head in ("actionness", "classifier"):
+        bias = detector.state_dict()[f"{head}.out.bias"]
+        torch.testing.assert_close(bias.sigmoid(), torch.full_like(bias, 0.01))
 
 
 def test_position_encoding_by_hand():

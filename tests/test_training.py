@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -25,15 +27,12 @@ from mgca.training.checkpoint import Checkpoint
 from mgca.training.detector import DetectorTraining
 from mgca.training.inference import propose
 from mgca.training.projection import ProjectionTraining
-from mgca.training.trainer import ema_decay, fit, make_optimizer, rate_factor
+from mgca.training.trainer import Trainer, ema_decay, fit, rate_factor
 from mgca.training.training_set import TrainingSet, sized_for, training_set_of
 
 DATASET = synthetic_dataset()
 SPLIT = Split(ratio=50, number=0, base=("a", "c"), novel=("b", "d"))
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
 
 @pytest.fixture(scope="module")
@@ -164,13 +163,36 @@ def test_the_average_warms_up_to_its_limit():
     assert [ema_decay(step, 0.9) for step in (0, 8, 80, 500)] == approx([0.1, 0.5, 0.9, 0.9])
 
 
-def test_only_matrices_and_kernels_decay():
-    model = small_model()
-    detector = MGCANet(model.network, 4, ["a"])
-    decaying, kept = make_optimizer(detector, model.schedule).param_groups
-    weights = {id(one.weight) for one in detector.modules() if isinstance(one, nn.Linear | nn.Conv1d)}
-    assert {id(parameter) for parameter in decaying["params"]} == weights
-    assert (decaying["weight_decay"], kept["weight_decay"]) == (0.05, 0)
+@pytest.mark.parametrize("size", [1e-4, 10])
+def test_steps_are_those_of_clipped_adamw_in_which_only_matrices_and_kernels_decay(size):
+    model = small_model(weight_decay=5, warmup_epochs=2, epochs=4)
+    ours = nn.ModuleList([MGCANet(model.network, 4, ["a"]), nn.Linear(2, 2)])
+    ours.unused = nn.Parameter(torch.ones(2, 2))
+    theirs = copy.deepcopy(ours)
+    matrices = {one.weight for one in theirs.modules() if isinstance(one, nn.Linear | nn.Conv1d)}
+    groups = [
+        {
+            "params": [one for one in theirs.parameters() if (one in matrices) == decays],
+            "weight_decay": 5 * decays,
+        }
+        for decays in (True, False)
+    ]
+    trainer, optimizer = Trainer(ours, model.schedule, 1), torch.optim.AdamW(groups)
+
+    def loss(module, step):
+        return size * sum(
+            (one + 3 + step).square().sum() * (-1) ** step for one in list(module.parameters())[1:]
+        )
+
+    for step in range(3):
+        trainer.step(loss(ours, step))
+        optimizer.zero_grad()
+        loss(theirs, step).backward()
+        nn.utils.clip_grad_norm_(theirs.parameters(), 1)
+        for group in optimizer.param_groups:
+            group["lr"] = 0.003 * rate_factor(step, 2, 4)
+        optimizer.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 def fitted(module, losses_of, schedule, folder):

@@ -9,15 +9,15 @@ from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, normalize
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, normalize
 
 from mgca.config.settings import Network, Supervision
 from mgca.model.actionformer import ActionFormer
-from mgca.model.layers import Conv, ConvStack, Dense, Readout, zero_biases
+from mgca.model.layers import ConvStack, Readout, Rounded, repeated, store_apart, zero_biases
 from mgca.model.packing import Layout, Positions
 from mgca.model.padded import HeadOutput, PaddedBackbone, PaddedHead
 from mgca.model.targets import Instances, assign
-from mgca.precision import fast_precision, has_native_bf16
+from mgca.precision import computing_type
 
 _PRIOR = math.log(0.01 / 0.99)  # focal-loss outputs start at a probability of 0.01
 _REACH = 1.0  # strides. From zero, a distance could fall under its ReLU everywhere and never learn
@@ -42,58 +42,55 @@ class Outputs:
         return self.positions.step - before, self.positions.step + after
 
 
-class Head(nn.Module):
-    """Two convolutions and an output convolution, shared by all levels."""
-
-    def __init__(self, width: int, outputs: int, bias: float = 0.0) -> None:
-        super().__init__()
-        self.tower = ConvStack(width, width)
-        self.out = Readout(width, outputs, bias=True)
-        self.out.bias = nn.Parameter(torch.full((outputs,), bias))
-
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        return self.out(self.tower(x, mask))
-
-
 class MGCANet(nn.Module):
     def __init__(self, network: Network, inputs: int, classes: Sequence[str]) -> None:
         super().__init__()
         self.network, self.inputs, self.classes = network, inputs, tuple(classes)
         own, width = network.backbone, network.width
         self.backbone = PaddedBackbone(own, network, inputs) if own else ActionFormer(network, inputs)
-        self.localizer = Head(width, 2, _REACH)
+        # A head is two convolutions and an output convolution, shared by all levels. Its outputs start at:
+        heads = {"localizer": [_REACH] * 2, "actionness": [_PRIOR]}
+        if network.classifier:
+            heads["classifier"] = [_PRIOR] * len(classes)
+        if network.predictor:
+            heads["predictor"] = [0.0]
+        self.heads = tuple(heads)
+        self.towers, self.readout = ConvStack(width, width, len(heads)), Readout(width, list(heads.values()))
+        store_apart(self, "towers", {f"{name}.tower": 1 for name in heads})
+        store_apart(self, "readout", {f"{name}.out": len(first) for name, first in heads.items()})
         self.level_scales = nn.Parameter(torch.ones(network.levels))
-        self.actionness = Head(width, 1, _PRIOR)
-        self.classifier = Head(width, len(classes), _PRIOR) if network.classifier else None
-        self.predictor = Head(width, 1) if network.predictor else None
         self.extra_heads = nn.ModuleDict(
             {name: PaddedHead(part, width, len(classes)) for name, part in network.extra_heads.items()}
         )
 
     def forward(self, videos: Sequence[Tensor], first_step: int = 0) -> Outputs:
         """`videos` are F^vid, [T, inputs] each, of any lengths."""
-        device = videos[0].device
-        layout = Layout.of([len(video) for video in videos], self.network.levels, device, first_step)
-        positions = layout.positions()
-        mask = (positions.video >= 0)[:, None]
-        scales = self.level_scales.index_select(0, positions.level)[:, None]
-        with fast_precision(device, self.network.bf16):
-            fpn = torch.cat(self.backbone(videos, layout))
-            return Outputs(
-                positions,
-                distances=(self.localizer(fpn, mask) * scales).relu(),
-                actionness=self.actionness(fpn, mask).squeeze(1),
-                classes=self.classifier(fpn, mask) if self.classifier else None,
-                presence=self.predictor(fpn, mask).squeeze(1) if self.predictor else None,
-                extra={name: head(fpn, layout) for name, head in self.extra_heads.items()},
-            )
+        layout = Layout.of(
+            [len(video) for video in videos], self.network.levels, videos[0].device, first_step
+        )
+        fpn = self.backbone(videos, layout, self.precision)
+        towers = self.towers(repeated(fpn, len(self.heads)), layout.blanks)
+        out = dict(zip(self.heads, self.readout(towers), strict=True))
+        scales = self.level_scales.index_select(0, layout.positions.level)[:, None]
+        return Outputs(
+            layout.positions,
+            distances=(out["localizer"] * scales).relu(),
+            actionness=out["actionness"].squeeze(1),
+            classes=out.get("classifier"),
+            presence=out["predictor"].squeeze(1) if "predictor" in out else None,
+            extra={name: head(fpn, layout) for name, head in self.extra_heads.items()},
+        )
+
+    @property
+    def precision(self) -> torch.dtype:
+        """Of the matrix products. The residual stream, the outputs and the losses stay in float32."""
+        return computing_type(self.level_scales, self.network.bf16)
 
     def frozen(self) -> "MGCANet":
-        """For inference alone: weights that bfloat16 products would round at every call are rounded once."""
-        if self.network.bf16 and has_native_bf16(self.level_scales.device):
-            for layer in self.modules():
-                if type(layer) in (Dense, Conv):
-                    layer.to(torch.bfloat16)
+        """For inference alone: weights that would be rounded at every call are rounded once."""
+        for layer in self.modules():
+            if isinstance(layer, Rounded):
+                layer.to(self.precision)
         return self.eval()
 
 
@@ -106,6 +103,15 @@ def diou_loss(predicted: Tensor, target: Tensor) -> Tensor:
     span = torch.maximum(predicted, target).sum(dim=1).clamp(min=_TINY)
     before, after = (predicted - target).unbind(1)
     return 1 - overlap / span + ((after - before) / 2 / span) ** 2
+
+
+def focal_loss(logits: Tensor, labels: Tensor, taught: Tensor, alpha: float, gamma: float) -> Tensor:
+    """Summed over [P, outputs], on the rows that `taught` marks."""
+    missed = labels + logits.sigmoid() * (1 - 2 * labels)  # the probability of the wrong answer
+    weights = (1 - alpha + (2 * alpha - 1) * labels) * taught[:, None]
+    return (
+        binary_cross_entropy_with_logits(logits, labels, reduction="none") * missed**gamma * weights
+    ).sum()
 
 
 @torch.no_grad()
@@ -138,13 +144,9 @@ class Loss(nn.Module):
         self._positives: Tensor = nn.Buffer(torch.tensor(supervision.initial_positives))  # a running mean
 
     def _focal(self, logits: Tensor, labels: Tensor, taught: Tensor) -> Tensor:
-        from torchvision.ops import sigmoid_focal_loss  # takes seconds to load, which inference is spared
-
-        smoothing = self._supervision.label_smoothing
-        smoothed = labels * (1 - smoothing) + smoothing / (labels.shape[1] + 1)
-        return (
-            sigmoid_focal_loss(logits, smoothed, alpha=0.25, gamma=2) * taught[:, None]
-        ).sum() / self._positives
+        if smoothing := self._supervision.label_smoothing:
+            labels = labels * (1 - smoothing) + smoothing / (labels.shape[1] + 1)
+        return focal_loss(logits, labels, taught, alpha=0.25, gamma=2) / self._positives
 
     def forward(self, outputs: Outputs, instances: Instances) -> dict[str, Tensor]:
         targets = assign(outputs.positions, instances, self._levels, self._classes)

@@ -6,6 +6,8 @@ would for that video alone. No video is padded to the length of another.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 import torch
@@ -13,16 +15,39 @@ from torch import Tensor
 
 # Row counts are multiples of this. Attention works in blocks, and kernels are reused when shapes repeat.
 ROW_MULTIPLE = 32
+FEW_ROWS = 128  # so many are one block of attention
 BLANK = -1
+
+
+def _round_up(rows: int, multiple: int) -> int:
+    return -(-rows // multiple) * multiple
+
+
+def row_counts(needed: list[int], videos: int, device: torch.device) -> list[int]:
+    """Each level's rows, of which the last are blank.
+
+    cuDNN builds a plan for each shape that it meets, which takes longer than a step. So on a GPU all
+    follow from a count of steps that is rounded up to 512, 768, 1024, 1536 and so on.
+    """
+    if device.type == "cpu":
+        return [_round_up(rows, ROW_MULTIPLE if needed[0] > FEW_ROWS else 8) for rows in needed]
+    steps = max(needed[0] - videos, 512)
+    steps = _round_up(steps, 2 ** (steps.bit_length() - 2))
+    return [_round_up((steps >> depth) + 2 * videos, ROW_MULTIPLE) for depth in range(len(needed))]
+
+
+def sent(array: np.ndarray, device: torch.device) -> Tensor:
+    return torch.from_numpy(array).to(device, non_blocking=True)
 
 
 @dataclass(frozen=True)
 class Level:
     longest: int  # the most rows that one video has
-    video: Tensor  # [rows]: which video of the batch, or BLANK
+    owner: np.ndarray  # [rows]: which video of the batch, or BLANK
+    video: Tensor  # the same, on the device
     step: Tensor  # [rows]: the row's place in its video, in steps of level 0
-    mask: Tensor  # [rows, 1]: False on a blank row
-    sources: Tensor  # [rows, 3]: the rows of the level below that a stride-2 window covers
+    blanks: Tensor  # the numbers of the blank rows
+    sources: Tensor  # [rows × 3]: the rows of the level below that each stride-2 window covers
 
 
 @dataclass(frozen=True)
@@ -33,59 +58,59 @@ class Positions:
     step: Tensor  # in steps of level 0
     level: Tensor
 
-    @property
+    @cached_property
     def stride(self) -> Tensor:
-        return 2**self.level
+        return 2.0**self.level
 
 
 @dataclass(frozen=True)
 class Layout:
     videos: int
     levels: list[Level]
+    positions: Positions
+    blanks: Tensor  # the numbers of the blank positions
 
     @classmethod
     def of(cls, lengths: Sequence[int], levels: int, device: torch.device, first_step: int = 0) -> "Layout":
         """`first_step` is where the videos begin, if they are stretches of longer ones."""
+        videos = len(lengths)
+        counts = -(-np.array(lengths) >> np.arange(levels)[:, None])  # [levels, videos]
+        ends = (counts + 1).cumsum(axis=1)
+        firsts, sizes = ends - counts - 1, row_counts(ends[:, -1].tolist(), videos, device)
+        starts = np.array([0, *accumulate(sizes)])
 
-        def padded(values: np.ndarray, rows: np.ndarray, fill: int) -> Tensor:
-            size = -(-(rows[-1] + 2) // ROW_MULTIPLE) * ROW_MULTIPLE
-            out = np.full((size, *values.shape[1:]), fill, dtype=np.int64)
-            out[rows] = values
-            return torch.from_numpy(out).to(device, non_blocking=True)
+        # For each real row:
+        depth, owner = np.divmod(np.arange(counts.size).repeat(counts.ravel()), videos)
+        place = np.arange(len(owner)) - (counts.cumsum().reshape(counts.shape) - counts)[depth, owner]
+        rows, below = starts[depth] + firsts[depth, owner] + place, (depth - 1, owner)
+        # At a video's ends the window repeats its own edge row, which a maximum does not notice.
+        window = np.minimum(np.maximum(2 * place + [[-1], [0], [1]], 0), counts[below] - 1) + firsts[below]
 
-        built = []
-        counts = np.array(lengths)
-        below, below_firsts = counts, np.zeros_like(counts)
-        for depth in range(levels):
-            firsts = np.cumsum(counts + 1) - (counts + 1)
-            owner = np.repeat(np.arange(len(counts)), counts)
-            rows = np.arange(len(owner)) + owner
-            place = rows - firsts[owner]
-            # At a video's ends the window repeats its own edge row, which a maximum does not notice.
-            window = (2 * place[:, None] + [-1, 0, 1]).clip(0, below[owner, None] - 1)
-            video = padded(owner, rows, BLANK)
-            built.append(
-                Level(
-                    longest=int(counts.max()),
-                    video=video,
-                    step=padded(first_step + place * 2**depth, rows, 0),
-                    mask=(video != BLANK)[:, None],
-                    sources=padded(below_firsts[owner, None] + window, rows, 0),
-                )
-            )
-            below, below_firsts, counts = counts, firsts, (counts + 1) // 2
-        return cls(len(lengths), built)
+        level = np.arange(levels).repeat(sizes)
+        video, step, sources = np.full_like(level, BLANK), 0 * level, np.zeros((len(level), 3), np.int64)
+        video[rows], step[rows], sources[rows] = owner, first_step + (place << depth), window.T
+        blanks = np.flatnonzero(video == BLANK)
 
-    def positions(self) -> Positions:
-        return Positions(
-            torch.cat([level.video for level in self.levels]),
-            torch.cat([level.step for level in self.levels]).float(),
-            torch.cat([torch.full_like(level.step, depth) for depth, level in enumerate(self.levels)]),
+        # All go to the device in one piece.
+        parts = [video, step, level, blanks, sources.ravel(), blanks - starts[level[blanks]]]
+        on_device = sent(np.concatenate(parts), device).split_with_sizes([len(part) for part in parts])
+        by_level = zip(
+            counts.max(axis=1).tolist(),
+            [video[start : start + size] for start, size in zip(starts, sizes, strict=False)],
+            on_device[0].split_with_sizes(sizes),
+            on_device[1].split_with_sizes(sizes),
+            on_device[5].split_with_sizes((sizes - counts.sum(axis=1)).tolist()),
+            on_device[4].split_with_sizes([3 * size for size in sizes]),
+            strict=True,
         )
+        positions = Positions(on_device[0], on_device[1].float(), on_device[2])
+        return cls(videos, [Level(*fields) for fields in by_level], positions, on_device[3])
 
-    def pack(self, sequences: Sequence[Tensor]) -> Tensor:
-        """Videos of [T, D] each, as level 0's [rows, D]."""
-        blanks = [1] * self.videos
-        blanks[-1] += len(self.levels[0].video) - sum(map(len, sequences)) - self.videos
-        zeros = sequences[0].new_zeros(sum(blanks), sequences[0].shape[1]).split(blanks)
-        return torch.cat([part for pair in zip(sequences, zeros, strict=True) for part in pair])
+    def pack(self, sequences: Sequence[Tensor], dtype: torch.dtype, factors: Tensor | None) -> Tensor:
+        """Videos of [T, D] each, as level 0's [rows, D]. `factors` are [videos, D], to multiply them by."""
+        packed, row = sequences[0].new_zeros(len(self.levels[0].video), sequences[0].shape[1], dtype=dtype), 0
+        for index, sequence in enumerate(sequences):
+            own = packed[row : (row := row + len(sequence) + 1) - 1].copy_(sequence)
+            if factors is not None:
+                own.mul_(factors[index])
+        return packed

@@ -12,6 +12,7 @@ from mgca.config.settings import Network
 from mgca.errors import InputError
 from mgca.model.packing import Layout
 from mgca.model.targets import Targets
+from mgca.precision import fast_precision
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def _packed(levels: Sequence[Tensor], layout: Layout, part: Part) -> list[Tensor
             f"channels], with {wanted} steps: each level has half of the last, rounded up."
         )
     return [
-        torch.where(level.mask, x[level.video, level.step >> depth], 0)
+        torch.where(level.video[:, None] >= 0, x[level.video, level.step >> depth], 0)
         for depth, (x, level) in enumerate(zip(levels, layout.levels, strict=True))
     ]
 
@@ -63,10 +64,11 @@ class PaddedBackbone(nn.Module):
         super().__init__()
         self._part, self.module = part, part.load()(inputs, network.width, network.levels)
 
-    def forward(self, videos: Sequence[Tensor], layout: Layout) -> list[Tensor]:
-        mask = _padded(layout.positions().video >= 0, layout)[0]
-        levels, _ = self.module(pad_sequence(list(videos), batch_first=True), mask)
-        return _packed(levels, layout, self._part)
+    def forward(self, videos: Sequence[Tensor], layout: Layout, precision: torch.dtype) -> Tensor:
+        mask = _padded(layout.positions.video >= 0, layout)[0]
+        with fast_precision(mask.device, precision == torch.bfloat16):
+            levels, _ = self.module(pad_sequence(list(videos), batch_first=True), mask)
+        return torch.cat(_packed(levels, layout, self._part)).to(precision)
 
 
 class PaddedHead(nn.Module):
@@ -75,9 +77,10 @@ class PaddedHead(nn.Module):
         self._part, self.module = part, part.load()(width, classes)
 
     def forward(self, x: Tensor, layout: Layout) -> HeadOutput:
-        positions = layout.positions()
+        positions = layout.positions
         levels = zip(_padded(x, layout), _padded(positions.video >= 0, layout), strict=True)
-        outputs = [self.module(level, mask).float() for level, mask in levels]
+        with fast_precision(x.device, x.dtype == torch.bfloat16):
+            outputs = [self.module(level, mask).float() for level, mask in levels]
 
         def loss(targets: Targets) -> Tensor:
             fields = positions.video >= 0, positions.step, positions.stride, *vars(targets).values()

@@ -30,11 +30,13 @@ def _require_alive(detector: MGCANet, loss: Loss, videos: list[Tensor], instance
         "classifier": outputs.classes,
         "predictor": outputs.presence,
     }
-    torch.stack(list(loss(outputs, instances).values())).sum().backward()
-    for name, output in values.items():
+    total = torch.stack(list(loss(outputs, instances).values())).sum()
+    [gradient] = torch.autograd.grad(total, detector.readout.bias)
+    for name, own in zip(detector.heads, gradient.split(detector.readout.sizes), strict=True):
+        output = values[name]
         if output is not None and len(rows := output[outputs.positions.video >= 0]) > 1:
             is_constant = rows.amax(dim=0) == rows.amin(dim=0)
-            if (is_constant & (getattr(detector, name).out.bias.grad == 0)).any():
+            if (is_constant & (own == 0)).any():
                 raise InputError(
                     f"An output of the {name} died in training: it is constant, and has no gradient. "
                     "Lower learning_rate, or change seed, in params.yaml."
@@ -83,7 +85,16 @@ class DetectorTraining:
 
         with checkpoint_for(target, rng, worker.device) as checkpoint:
             trained, schedule = nn.ModuleList([detector, loss]), self.model.schedule
-            losses = fit(trained, range(len(samples)), losses_of, schedule, rng, worker.tick, checkpoint)
+            losses = fit(
+                trained,
+                range(len(samples)),
+                losses_of,
+                schedule,
+                rng,
+                worker.tick,
+                checkpoint,
+                detector.precision,
+            )
             labelled = (
                 one for index in rng.permutation(len(samples)) if len((one := samples[int(index)]).labels)
             )

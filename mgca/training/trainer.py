@@ -7,10 +7,12 @@ from typing import TypeVar
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from mgca.config.settings import Schedule
 from mgca.errors import InputError
 from mgca.training.checkpoint import Checkpoint, History
+from mgca.training.weights import Weights
 
 _MAX_GRADIENT_NORM = 1.0
 Example = TypeVar("Example")
@@ -35,70 +37,74 @@ def ema_decay(step: int, limit: float) -> float:
     return min(limit, (1 + step) / (10 + step))
 
 
-def make_optimizer(module: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
-    """Biases, norms and scales, which are the one-dimensional parameters, do not decay."""
-    groups = [
-        {"params": [p for p in module.parameters() if p.ndim > 1], "weight_decay": schedule.weight_decay},
-        {"params": [p for p in module.parameters() if p.ndim <= 1], "weight_decay": 0.0},
-    ]
-    return torch.optim.AdamW(groups, lr=schedule.learning_rate, fused=True)
-
-
 class Trainer:
-    """Optimizer steps, with the moving average (EMA) of the weights. A step never waits for the device."""
+    """Optimizer steps, with the moving average (EMA) of the weights. A step never waits for the device.
 
-    def __init__(self, module: nn.Module, schedule: Schedule, batches: int) -> None:
-        self._module, self._schedule = module, schedule
+    AdamW is called as a function, since its class takes seconds to import a compiler.
+    """
+
+    def __init__(
+        self, module: nn.Module, schedule: Schedule, batches: int, precision: torch.dtype = torch.float32
+    ) -> None:
+        self._module, self._schedule, self._weights = module, schedule, Weights(module, precision)
         self._total = schedule.epochs * batches
         self._warmup = min(schedule.warmup_epochs * batches, self._total // 2)
-        self._parameters: list[Tensor] = list(module.parameters())
-        self._ema = [parameter.detach().clone() for parameter in self._parameters]
-        self._optimizer = make_optimizer(module, schedule)
+        self._ema = [one.detach().clone() for one in self._weights.values]
+        self._means, self._squares = ([torch.zeros_like(one) for one in self._ema] for _ in range(2))
+        self._updates = [one.new_zeros((), dtype=torch.float32) for one in self._ema]
         self._steps = 0
 
     def step(self, loss: Tensor) -> None:
-        for group in self._optimizer.param_groups:
-            group["lr"] = self._schedule.learning_rate * rate_factor(self._steps, self._warmup, self._total)
-        loss.backward()
-        nn.utils.clip_grad_norm_(self._parameters, _MAX_GRADIENT_NORM, foreach=True)
-        self._optimizer.step()
-        self._optimizer.zero_grad()
+        schedule, values, gradients = self._schedule, self._weights.values, self._weights.gradients(loss)
+        norm = torch.stack(torch._foreach_norm(list(gradients.values()))).norm()
+        excess = ((norm + 1e-6) / _MAX_GRADIENT_NORM).clamp(min=1)  # AdamW divides the gradients by it
         with torch.no_grad():
-            share = 1 - ema_decay(self._steps, self._schedule.weight_average)
-            torch._foreach_lerp_(self._ema, self._parameters, share)
+            for decays in (True, False):
+                chosen = [index for index in gradients if self._weights.decays[index] == decays]
+                adamw(
+                    [values[index] for index in chosen],
+                    [gradients[index] for index in chosen],
+                    [self._means[index] for index in chosen],
+                    [self._squares[index] for index in chosen],
+                    max_exp_avg_sqs=[],
+                    state_steps=[self._updates[index] for index in chosen],
+                    lr=schedule.learning_rate * rate_factor(self._steps, self._warmup, self._total),
+                    weight_decay=schedule.weight_decay if decays else 0.0,
+                    grad_scale=excess,
+                    beta1=0.9,
+                    beta2=0.999,
+                    eps=1e-8,
+                    amsgrad=False,
+                    maximize=False,
+                    fused=True,
+                )
+            torch._foreach_lerp_(self._ema, values, 1 - ema_decay(self._steps, schedule.weight_average))
+            self._weights.publish()
         self._steps += 1
 
     def state(self) -> dict[str, Tensor]:
-        moments = self._optimizer.state_dict()["state"]
-        return (
-            {f"module.{name}": tensor for name, tensor in self._module.state_dict().items()}
-            | {f"average.{index}": tensor for index, tensor in enumerate(self._ema)}
-            | {
-                f"adam.{index}.{name}": tensor
-                for index, own in moments.items()
-                for name, tensor in own.items()
-            }
-            | {"steps": torch.tensor(self._steps)}
-        )
+        kinds = {
+            "weights": self._weights.values,
+            "buffers": list(self._module.buffers()),
+            "average": self._ema,
+            "means": self._means,
+            "squares": self._squares,
+            "updates": self._updates,
+        }
+        tensors = {f"{kind}.{index}": one for kind, own in kinds.items() for index, one in enumerate(own)}
+        return tensors | {"steps": torch.tensor(self._steps)}
 
     @torch.no_grad()
     def restore(self, state: Mapping[str, Tensor]) -> None:
         for name, tensor in self.state().items():
             tensor.copy_(state[name].reshape(tensor.shape))
-        # The fused optimizer takes a moment to lie in memory as its parameter does.
-        parameters = [one for group in self._optimizer.param_groups for one in group["params"]]
-        for index, parameter in enumerate(parameters):
-            if (step := state.get(f"adam.{index}.step")) is not None:
-                self._optimizer.state[parameter] = {"step": step.reshape(()).to(parameter.device)} | {
-                    name: torch.empty_like(parameter).copy_(state[f"adam.{index}.{name}"])
-                    for name in ("exp_avg", "exp_avg_sq")
-                }
+        self._weights.publish()
         self._steps = int(state["steps"])
 
     @torch.no_grad()
     def adopt_ema(self) -> None:
-        for parameter, averaged in zip(self._parameters, self._ema, strict=True):
-            parameter.copy_(averaged)
+        torch._foreach_copy_(self._weights.values, self._ema)
+        self._weights.stop_rounding()
 
 
 def fit(
@@ -109,13 +115,14 @@ def fit(
     rng: np.random.Generator,
     epoch_done: Callable[[], None],
     checkpoint: Checkpoint,
+    precision: torch.dtype = torch.float32,
 ) -> History:
     """Minimize the sum of `losses_of(batch)`, and return each epoch's mean losses.
 
     It carries on from `checkpoint`. The module is left holding the averaged weights of the last epoch.
     """
     batches = math.ceil(len(examples) / schedule.batch_size)
-    trainer = Trainer(module, schedule, batches)
+    trainer = Trainer(module, schedule, batches, precision)
     state, history = checkpoint.load()
     if history:
         trainer.restore(state)
