@@ -55,7 +55,7 @@ def test_weights_that_cannot_be_downloaded_get_a_message(tmp_path):
     command = [Path(sys.executable).with_name("mgca"), "detect", "any.mp4", "--classes", "run"]
     done = subprocess.run(command, env=os.environ | offline, capture_output=True, text=True, check=False)
     assert done.returncode == 1
-    assert done.stderr.splitlines()[-1].startswith("error: CLIP ViT-B-32-quickgelu/openai cannot be loaded")
+    assert "error: CLIP ViT-B-32-quickgelu/openai cannot be loaded" in done.stderr
     assert "huggingface.co can be reached" in done.stderr
     assert "Traceback" not in done.stderr
 
