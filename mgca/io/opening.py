@@ -11,6 +11,7 @@ from av.stream import Disposition
 from av.video import VideoStream
 
 from mgca.errors import InputError
+from mgca.io.colour import require_known_matrix
 from mgca.limits import PIXELS
 
 # With no protocol allowed, no demuxer can open another file or address, whatever its input names.
@@ -53,6 +54,7 @@ def decodable_track(path: Path, container: InputContainer, index: int) -> VideoS
     if stream.codec_context is None:
         raise InputError(f"{path} has a codec that cannot be decoded. Convert it to H.264.")
     require_small_frames(path, round(stream.width * max(1, stream.sample_aspect_ratio or 1)), stream.height)
+    require_known_matrix(path, stream.codec_context.colorspace)
     stream.codec_context.options = {"max_pixels": _OPTIONS["max_pixels"]}  # later frames may grow
     return stream
 

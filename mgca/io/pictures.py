@@ -1,14 +1,26 @@
 """From a decoded frame to the picture that a player shows."""
 
 import struct
+from fractions import Fraction
 
+from av.filter import Graph
 from av.sidedata.sidedata import SideDataContainer
 from av.video import VideoFrame, VideoStream
-from av.video.reformatter import Interpolation
 from PIL.Image import Image, Transpose, fromarray
 
-_SCALING = Interpolation.BICUBIC | Interpolation.FULL_CHR_H_INT
+from mgca.io.colour import scaled_rgb
+
 _LONGEST = 32  # times the shorter side; a thinner strip is squashed
+
+
+def _one_field(frame: VideoFrame) -> VideoFrame:
+    """The two fields of an interlaced frame are two moments, which would show as a comb."""
+    graph = Graph()
+    graph.threads = 1
+    source = graph.add_buffer(None, frame.width, frame.height, frame.format, time_base=Fraction(1))
+    graph.link_nodes(source, graph.add("field"), graph.add("buffersink")).configure()
+    graph.vpush(frame)
+    return graph.vpull()
 
 
 def upright_picture(frame: VideoFrame, stream: VideoStream, side: int | None = None) -> Image:
@@ -17,8 +29,7 @@ def upright_picture(frame: VideoFrame, stream: VideoStream, side: int | None = N
     if side is not None:
         size = [side * min(length / min(size), _LONGEST) for length in size]
     width, height = (max(1, round(length)) for length in size)
-    scaled = frame.reformat(width, height, "rgb24", interpolation=_SCALING, threads=1)
-    picture = fromarray(scaled.to_ndarray())
+    picture = fromarray(scaled_rgb(_one_field(frame) if frame.interlaced_frame else frame, width, height))
     # Not `frame.side_data`, whose reference cycle would keep the frame in memory.
     if (matrix := SideDataContainer(frame).get("DISPLAYMATRIX")) is not None:  # type: ignore[call-arg]
         a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
