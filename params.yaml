@@ -35,6 +35,7 @@ defaults:
     videos: videos
     test_share: 0.3           # of the videos, when the annotations give no subsets
     validation_share: 0       # above 0, this share of the training videos is scored in place of the test videos
+    fps: null                 # of folders of frames, where the annotations give none
     skip_videos: []
     skip_labels: []
     drop_bad_instances: false # leave out, and do not stop at, instances that are empty or outside their video

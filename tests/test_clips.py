@@ -127,7 +127,7 @@ def test_a_clip_replaces_an_earlier_one_but_no_input(link, tmp_path):
 
 
 def test_an_interrupted_clip_leaves_no_file(tmp_path, monkeypatch):
-    def upright(frame, _):
+    def upright(frame, *_):
         if frame.pts > 150:
             assert list((tmp_path / "clips" / "run").iterdir())
             raise KeyboardInterrupt

@@ -220,10 +220,10 @@ def test_labels_that_are_codes_need_words(label, is_code, root):
 
 
 def test_files_of_other_suffixes_are_named(root):
-    for name in ["day 2/camera.mxf", *(f"{number}.jpg" for number in range(50))]:
+    for name in ["day 2/camera.xmp", *(f"{number}.jpg" for number in range(50))]:
         (root / "videos" / name).touch()
     [warning] = [one for one in read(root)[1].warnings if "passed over" in one]
-    assert "19.jpg and 30 more; day 2/camera.mxf." in warning
+    assert "19.jpg and 30 more; day 2/camera.xmp." in warning
 
 
 def test_a_video_that_is_damaged_in_its_middle_fails_check_or_is_left_out(root, capsys):
@@ -252,7 +252,7 @@ def test_a_link_to_a_folder_above_is_not_followed_for_ever(root):
 
 
 def test_too_many_classes_are_refused_before_any_video_is_read(root, monkeypatch):
-    monkeypatch.setattr(probes, "measure_video", None)
+    monkeypatch.setattr(probes, "timeline_of", None)
     [error] = read(root, CSV + "".join(f"one,train,class {number},1,2\n" for number in range(4999)))[1].errors
     assert "5001 classes, and the limit is 5000" in error
 
@@ -274,8 +274,8 @@ def test_check_finds_a_name_that_the_text_encoder_would_cut_short(root, capsys):
 
 
 def test_a_file_is_read_again_only_once_it_changes(root, monkeypatch):
-    measured, measure = [], probes.measure_video
-    monkeypatch.setattr(probes, "measure_video", lambda path: measured.append(path.name) or measure(path))
+    measured, measure = [], probes.timeline_of
+    monkeypatch.setattr(probes, "timeline_of", lambda path, fps: measured.append(path.name) or measure(path))
     (root / "annotations.csv").write_text(CSV, encoding="utf-8")
     inspect(root, Expectations(), Probes(root / "memory.json"))
     measured.clear()

@@ -16,9 +16,8 @@ from selenium.webdriver.support.ui import WebDriverWait
 from test_clips import with_sound
 
 from mgca.data.annotations import read_truth
-from mgca.data.file_index import FileIndex
 from mgca.data.findings import Findings
-from mgca.data.names import VIDEO_SUFFIXES
+from mgca.data.video_index import VideoIndex
 from mgca.detect.api import Answer, Detection
 from mgca.detect.review.naming import dataset_names
 from mgca.detect.writers import write
@@ -101,7 +100,7 @@ class Page:
         """The file's instances by the video that each name finds, as a dataset reads them."""
         file, findings = self.folder / "annotations.csv", Findings()
         self.until(lambda: file.exists() and file.stat().st_size)
-        truth, index = read_truth(file, findings), FileIndex(self.folder / "videos", VIDEO_SUFFIXES)
+        truth, index = read_truth(file, findings), VideoIndex(self.folder / "videos")
         assert not findings.errors and not findings.warnings
         cells = [cell for row in csv.reader(file.read_text("utf-8-sig").splitlines()) for cell in row]
         assert not any(cell.startswith(tuple("=+-@")) for cell in cells)
@@ -130,7 +129,7 @@ def test_saved_names_find_their_files(files, tmp_path):
     for path in paths.values():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
-    index = FileIndex(tmp_path / "videos", VIDEO_SUFFIXES)
+    index = VideoIndex(tmp_path / "videos")
     assert {name: index.find(saved.strip()).path for name, saved in dataset_names(paths).items()} == paths
 
 
@@ -245,7 +244,7 @@ def test_the_page_keeps_mgca_s_time_zero(name, codec, sound_at, picture_at, page
 
 
 def test_a_video_that_does_not_play_is_explained(page):
-    moved, old = page.video("moved.mp4"), write_video(page.folder / "it's.avi", [0, 1], codec="mpeg4")
+    moved, old = page.video("moved.mp4"), write_video(page.folder / "it's.mkv", [0, 1], codec="mpeg4")
     page.open(moved, Answer(old, 2, []))
     elsewhere = moved.video.rename(page.folder / "elsewhere.mp4")
     page.browser.refresh()
@@ -254,8 +253,14 @@ def test_a_video_that_does_not_play_is_explained(page):
     page.until(lambda: page.player("currentTime") == approx(2))
     assert not page.one("#unplayable").is_displayed()
     page.keys(Keys.PAGE_DOWN)
-    page.until(lambda: "cannot play ../it's.avi, which is MPEG4 in AVI" in page.text("#why"))
-    assert page.text("#conversion").startswith("""ffmpeg -i './it'"'"'s.avi' """)
+    page.until(lambda: "cannot play ../it's.mkv, which is MPEG4 in MKV" in page.text("#why"))
+    assert page.text("#conversion").startswith("""ffmpeg -i './it'"'"'s.mkv' """)
+
+
+def test_a_container_that_no_browser_opens_plays_from_a_copy(page):
+    page.open(page.video("camcorder.mts"))
+    page.until(lambda: page.player("currentTime") == approx(2))
+    assert page.browser.execute_script(FRAME_NUMBER) == approx(10, abs=1)
 
 
 def hour(path: Path):

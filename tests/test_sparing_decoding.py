@@ -71,5 +71,5 @@ def test_the_pictures_are_those_of_a_plain_decoding(name, variable, tmp_path):
 def test_most_of_the_other_frames_are_not_decoded(name, times, most, tmp_path, monkeypatch):
     path, only, decoded = write_drift(tmp_path / name, STEADY, *CASES[name]), video._only, []
     monkeypatch.setattr(video, "_only", lambda *given: (decoded.append(one) or one for one in only(*given)))
-    monkeypatch.delattr(video, "in_one_pass")
+    monkeypatch.delattr(video, "_in_one_pass")
     assert len(list(frames_at(path, times))) == len(times) <= len(decoded) <= most

@@ -82,9 +82,9 @@ def detect(tmp_path, monkeypatch):
 
 
 def test_a_folder_s_other_files_are_named(detect, tmp_path, capsys):
-    (tmp_path / "in" / "disc.VOB").touch()
+    (tmp_path / "in" / "disc.IFO").touch()
     detect()
-    assert "passed over for their suffixes: disc.VOB" in capsys.readouterr().err
+    assert "passed over, as they are no videos: disc.IFO" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)

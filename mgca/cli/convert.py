@@ -4,7 +4,6 @@ import re
 import sys
 from argparse import Namespace
 from dataclasses import replace
-from fractions import Fraction
 from urllib.parse import quote
 
 from mgca.data.annotations import read_source
@@ -16,16 +15,6 @@ from mgca.data.names import is_code, name_key
 from mgca.errors import InputError
 from mgca.io.files import write_text
 from mgca.limits import require_few_classes
-
-
-def _rate(text: str | None) -> float | None:
-    if text is None:
-        return None
-    if re.fullmatch(r"\d{1,9}([.,]\d{1,20}|/[1-9]\d{0,9})?", text) and (
-        rate := Fraction(text.replace(",", "."))
-    ):
-        return float(rate)
-    raise InputError(f"--fps is {text!r}. Give frames a second, such as 25, 29.97 or 30000/1001.")
 
 
 def _columns(text: str | None) -> dict[str, str]:
@@ -101,7 +90,7 @@ def _remarks(truth: Truth, reading: Reading, args: Namespace) -> list[str]:
 
 
 def run(args: Namespace) -> None:
-    fps, columns = _rate(args.fps), _columns(args.columns)
+    fps, columns = args.fps, _columns(args.columns)
     is_for_output = columns and args.to != "csv"  # else --fps says that a table's times are frames
     options = Options(None if is_for_output else fps, args.videos, columns, args.classes, args.tiers)
     _check(args)

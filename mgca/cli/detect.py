@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from mgca.data.file_index import FileIndex
-from mgca.data.names import VIDEO_SUFFIXES, name_key
+from mgca.data.names import name_key
+from mgca.data.video_index import VideoIndex
 from mgca.detect.api import ActionFinder, Answer
 from mgca.detect.cache import holds_one_video
 from mgca.detect.clips import prepare_folder, write_clips
@@ -18,36 +18,34 @@ from mgca.detect.shortlist import TOP
 from mgca.detect.totals import totals
 from mgca.detect.writers import SUFFIXES, files_of, write
 from mgca.errors import InputError
+from mgca.io.frame_folder import numbered_series
 
 _NEAR_MISSES = 3
-_OTHER_VIDEOS = (
-    ".mts",
-    ".m2ts",
-    ".ts",
-    ".mpg",
-    ".mpeg",
-    ".wmv",
-    ".flv",
-    ".3gp",
-    ".ogv",
-)  # tried, not passed over
 
 
-def _videos(places: Sequence[Path]) -> dict[str, Path]:
+def _videos_in(folder: Path, fps: float | None) -> list[Path]:
+    """Or else the folder itself, as frames. Its subfolders may then hold their masks or thumbnails."""
+    index, own = (
+        VideoIndex(folder),
+        max(map(len, numbered_series(one.name for one in folder.iterdir())), default=0),
+    )
+    if own and all(one.path.is_dir() and len(list(one.path.iterdir())) <= own for one in index.items):
+        return [folder]
+    inside, remarks = index.unasked(fps)
+    for remark in remarks:
+        print(f"warning: {remark}", file=sys.stderr)
+    return inside or sorted(item.path for item in index.items)[:1] or [folder]  # whose error says why
+
+
+def _videos(places: Sequence[Path], fps: float | None) -> dict[str, Path]:
     """By file name without suffix, or by path where two would share that."""
-    found: dict[Path, Path] = {}
-    for place in places:
-        inside = []
-        if place.is_dir():
-            index = FileIndex(place, VIDEO_SUFFIXES + _OTHER_VIDEOS)
-            inside = sorted(item.path for item in index.items)
-            for remark in index.passed_over():
-                print(f"warning: {remark}", file=sys.stderr)
-        found |= {path.absolute(): path for path in inside or [place]}
-    stems = Counter(path.stem for path in found.values())
+    paths = (path for place in places for path in (_videos_in(place, fps) if place.is_dir() else [place]))
+    found = {path.absolute(): path for path in paths}.values()
+    stems = {path: (path.name or path.resolve().name) if path.is_dir() else path.stem for path in found}
+    counts = Counter(stems.values())
     return {
-        os.fsencode(path.stem if stems[path.stem] == 1 else path.as_posix()).decode(errors="replace"): path
-        for path in found.values()
+        os.fsencode(stem if counts[stem] == 1 else path.as_posix()).decode(errors="replace"): path
+        for path, stem in stems.items()
     }
 
 
@@ -104,9 +102,9 @@ def _carrying_on(failed: list[Path], path: Path) -> Iterator[None]:
 
 
 def run(args: Namespace) -> None:
-    videos, finder = _videos(args.videos), ActionFinder(args.model, args.device, args.trust)
+    videos, finder = _videos(args.videos, args.fps), ActionFinder(args.model, args.device, args.trust)
     finder.check(args.features, args.closed_set, args.examples)
-    shown = finder.examples(args.examples)
+    shown = finder.examples(args.examples, args.fps)
     _check_paths(args, videos, examples := shown.examples.files if shown else [])
     names = finder.names(args.classes, shown)
     finder.vocabulary(*names)  # a fault here is not any one video's
@@ -126,7 +124,13 @@ def run(args: Namespace) -> None:
     for name, path in videos.items():
         with _carrying_on(failed, path):
             answers[name] = finder.ask(
-                path, args.classes and names, args.closed_set, args.features, cut == 0, args.examples
+                path,
+                args.classes and names,
+                args.closed_set,
+                args.features,
+                cut == 0,
+                args.examples,
+                args.fps,
             )
         if name in answers:
             _print(name, answers[name], cut, top)

@@ -3,8 +3,10 @@
 import argparse
 import gc
 import io
+import re
 import sys
 from collections.abc import Sequence
+from fractions import Fraction
 from importlib import import_module
 from pathlib import Path
 
@@ -34,9 +36,26 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _rate(text: str) -> float:
+    if re.fullmatch(r"\d{1,9}([.,]\d{1,20}|/[1-9]\d{0,9})?", text) and (
+        rate := Fraction(text.replace(",", "."))
+    ):
+        return float(rate)
+    raise argparse.ArgumentTypeError(
+        f"{text!r} is no rate. Give frames a second, such as 25, 29.97 or 30000/1001"
+    )
+
+
 def _add_detect(detect: argparse.ArgumentParser) -> None:
     add = detect.add_argument
-    add("videos", type=Path, nargs="+", metavar="VIDEO", help="video files, or folders of them")
+    add(
+        "videos",
+        type=Path,
+        nargs="+",
+        metavar="VIDEO",
+        help="video files, folders of them, or folders of frames",
+    )
+    add("--fps", type=_rate, metavar="RATE", help="the rate of folders of frames, such as 25 or 30000/1001")
     add(
         "--classes",
         nargs="+",
@@ -77,7 +96,12 @@ def _add_convert(convert: argparse.ArgumentParser) -> None:
     add = convert.add_argument
     add("source", type=Path, metavar="SOURCE", help="a file, or a folder of them; its format is recognized")
     add("-o", "--output", type=Path, required=True, metavar="FILE", help="the file to write")
-    add("--fps", metavar="RATE", help="the rate of times that are frames, such as 25 or 30000/1001")
+    add(
+        "--fps",
+        type=_rate,
+        metavar="RATE",
+        help="the rate of times in frames, such as 25 or 30000/1001",
+    )
     add("--videos", type=Path, metavar="DIR", help="the videos, for their names and their own rates")
     add("--columns", metavar="NAME=COLUMN,...", help="any table's: video=clip,label=act,start=from,end=to")
     add("--classes", type=Path, metavar="FILE", help="the names of labels that are codes: `c092 Cooking`")

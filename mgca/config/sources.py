@@ -28,6 +28,7 @@ FrameRate = Annotated[Positive, Field(le=FRAMES_A_SECOND)]
 class Layout(Frozen):
     annotations: Inside | None = None
     videos: Inside = "videos"
+    fps: Positive | None = None
     test_share: Annotated[Real, Field(gt=0, lt=1)] = 0.3
     validation_share: Rate = 0
     skip_videos: tuple[str, ...] = ()

@@ -17,7 +17,9 @@ _SAME = 0.8  # a cosine. Two takes of one scene reach 0.66, and a copy at anothe
 def outline(path: Path, duration: float) -> np.ndarray:
     """How small frames differ from their mean, which a fixed camera's other videos do not share."""
     times = (np.arange(_MOMENTS) + 0.5) * duration / _MOMENTS
-    frames = np.array([one.resize(_THUMBNAIL) for one in frames_at(path, times.tolist())], "f4")
+    frames = np.array(
+        [one.resize(_THUMBNAIL) for one in frames_at(path, times.tolist(), duration=duration)], "f4"
+    )
     change = (frames - frames.mean(axis=0)).ravel()
     return change / max(float(np.linalg.norm(change)), 1)
 

@@ -6,13 +6,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from mgca.data.findings import in_order
 from mgca.data.links import walk_files
 from mgca.data.names import video_key, without_suffix
 from mgca.errors import InputError
 from mgca.io.arrays import hdf5_members
-
-_NAMED = 20  # files of each suffix
 
 
 @dataclass(frozen=True, order=True)
@@ -34,16 +31,14 @@ class FileIndex:
     def __init__(self, place: Path, suffixes: Collection[str]) -> None:
         self.place, self._suffixes = place, suffixes
         self.items: dict[Item, set[str]] = {}
-        self._others: dict[str, list[str]] = defaultdict(list)  # by suffix
         if place.is_file():
             self.items = {Item(place, member): {member} for member in hdf5_members(place)}
-        for path in walk_files(place):
-            if path.suffix.lower() in suffixes:
-                within = path.relative_to(place)
-                names = path.name, path.stem, within.as_posix(), within.with_suffix("").as_posix()
-                self.items[Item(path)] = {*names, without_suffix(path.stem)}
-            else:
-                self._others[path.suffix.lower()].append(path.relative_to(place).as_posix())
+        for path in self._paths():
+            within = path.relative_to(place)
+            names = {path.name, within.as_posix(), without_suffix(path.name)}
+            if not path.is_dir():
+                names |= {path.stem, within.with_suffix("").as_posix(), without_suffix(path.stem)}
+            self.items[Item(path)] = names
         self._exact: dict[str, set[Item]] = defaultdict(set)
         self._loose: dict[str, set[Item]] = defaultdict(set)
         for item, known_as in self.items.items():
@@ -51,16 +46,8 @@ class FileIndex:
                 self._exact[_exactly(name)].add(item)
                 self._loose[video_key(name)].add(item)
 
-    def passed_over(self) -> list[str]:
-        """A remark, if there are files of other suffixes. Many of one suffix hide none of another."""
-        names = "; ".join(
-            ", ".join(in_order(own)[:_NAMED]) + f" and {len(own) - _NAMED} more" * (len(own) > _NAMED)
-            for _, own in sorted(self._others.items())
-        )
-        remark = (
-            f"{self.place}: passed over for their suffixes: {names}. Convert any video among them to MP4."
-        )
-        return [remark] if names else []
+    def _paths(self) -> list[Path]:
+        return [path for path in walk_files(self.place) if path.suffix.lower() in self._suffixes]
 
     def matches(self, name: str) -> list[Item]:
         if (item := Item(self.place / name)) in self.items and len(self._exact[_exactly(name)]) > 1:
@@ -72,7 +59,7 @@ class FileIndex:
     def find(self, name: str) -> Item:
         matches = self.matches(name)
         if not matches:
-            kinds = f" as {', '.join(self._suffixes)}" if self.place.is_dir() else ""
+            kinds = f" as {', '.join(self._suffixes)}" if self._suffixes and self.place.is_dir() else ""
             raise InputError(f"{name} is not in {self.place}{kinds}. Add it there, or leave that video out.")
         if len(matches) > 1:
             raise InputError(

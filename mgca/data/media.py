@@ -12,8 +12,8 @@ from mgca.data.dataset import Array, Media
 from mgca.data.entries import Listing
 from mgca.data.file_index import FileIndex, Item
 from mgca.data.findings import Findings, first_few
-from mgca.data.names import VIDEO_SUFFIXES
 from mgca.data.probes import Facts, Probes
+from mgca.data.video_index import VideoIndex
 from mgca.errors import InputError
 from mgca.io.arrays import SUFFIXES as ARRAY_SUFFIXES
 from mgca.io.clock import Clock
@@ -82,7 +82,7 @@ def _odd_widths(place: Path, arrays: Mapping[str, Array]) -> dict[str, str]:
 class MediaReader:
     def __init__(self, root: Path, layout: Layout, needs: Needs, probes: Probes) -> None:
         self._layout, self._needs, self._probes = layout, needs, probes
-        self._videos = FileIndex(root / layout.videos, VIDEO_SUFFIXES)
+        self._videos = VideoIndex(root / layout.videos)
         self._arrays = {
             kind: FileIndex(root / files.path, ARRAY_SUFFIXES) for kind, files in needs.files.items()
         }
@@ -103,18 +103,21 @@ class MediaReader:
 
     def _read(self, name: str, listing: Listing) -> Media:
         footage = self._videos.find(name) if self._needs.raw_video or self._videos.matches(name) else None
-        duration, fps, digest = listing.duration, listing.fps, None
+        duration, fps, digest, rate = listing.duration, listing.fps, None, listing.fps or self._layout.fps
+        if footage and footage.path.is_dir() and not (rate or self._needs.raw_video):
+            footage = None  # features need no frames
         lacking = duration is None or (
             fps is None and any(f.clock == "own" for f in self._needs.files.values())
         )
         if footage and (self._needs.raw_video or lacking):
-            facts = self._probes.video(footage)
+            facts = self._probes.video(footage, rate)
             if duration and _disagree(facts["duration"], duration):
                 raise InputError(
                     f"{footage} lasts {facts['duration']:.1f} s, but the annotations say {duration:g} s. "
                     "Replace the video, or correct its duration."
                 )
-            duration, fps, digest = duration or facts["duration"], fps or facts["fps"], facts["digest"]
+            duration = duration if duration and facts["timed"] else facts["duration"]
+            fps, digest = fps or facts["fps"], facts["digest"]
         # A damaged video can be left out only if it is found before extraction.
         if footage and (self._probes.thorough or (self._needs.raw_video and self._layout.max_unusable_share)):
             self._probes.require_decodable(footage)

@@ -7,7 +7,12 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
+COMMON_VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
+VIDEO_SUFFIXES = (  # that a name may leave out. A video can have any other
+    *COMMON_VIDEO_SUFFIXES,
+    *(".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".vob", ".wmv", ".asf", ".flv", ".mxf", ".dv", ".3gp", ".ogv"),
+    *(".gif", ".h264", ".h265", ".hevc", ".mjpeg", ".mjpg"),
+)
 ROLES = {  # the usual spellings of subsets
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "validation"),

@@ -1,7 +1,6 @@
 """What files turn out to hold. Reading them all is slow, so answers are remembered until a file changes."""
 
 import json
-import math
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +12,7 @@ from mgca.io.arrays import read_array
 from mgca.io.files import file_state, write_text
 from mgca.io.storage import about_file, array_digest, file_digest
 from mgca.io.timeline import timeline_of
-from mgca.io.video import in_one_pass
+from mgca.io.video import decode_all
 from mgca.run.reuse import key_of
 
 Facts = dict[str, Any]
@@ -47,18 +46,18 @@ class Probes:
         self._current[key] = self._earlier[key]
         return self._current[key]
 
-    def video(self, item: Item) -> Facts:
-        """`duration`, `fps` and `digest`."""
+    def video(self, item: Item, fps: float | None = None) -> Facts:
+        """`duration`, `fps`, `digest`, and whether it is `timed`. One that is not needs `fps`."""
 
         def answer() -> Facts:
-            line = timeline_of(item.path)
-            return {"duration": line.duration, "fps": line.fps, "digest": file_digest(item.path)}
+            line = timeline_of(item.path, fps=fps)
+            facts = {"duration": line.duration, "fps": line.fps, "timed": line.timed}
+            return {**facts, "digest": file_digest(item.path)}
 
-        return self._remembered(item, "video", answer)
+        return self._remembered(item, ("video", fps), answer)
 
     def require_decodable(self, item: Item) -> None:
-        """To its end, as extraction will need it."""
-        self._remembered(item, "decodable", lambda: {"size": next(in_one_pass(item.path, [math.inf])).size})
+        self._remembered(item, "decodable", lambda: {"frames": decode_all(item.path)})
 
     def array(self, item: Item, key: str | None) -> Facts:
         """`steps`, `width`, `digest`, and the `signature` that a file of mgca's own records."""

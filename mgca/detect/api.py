@@ -123,15 +123,15 @@ class ActionFinder:
         if closed_set and not self.card:
             raise InputError("--closed-set is a trained model's decoding. Give --model, or leave it out.")
 
-    def _read_examples(self, folder: Path, state: str) -> ExampleFinder:
+    def _read_examples(self, folder: Path, fps: float | None, state: str) -> ExampleFinder:
         card = self.card
         trained = set(map(name_key, card.classes)) if card and card.network.classifier else set()
         clip = card.clip if card else PLAIN_CLIP
-        return ExampleFinder(read_examples(folder), self._cache, clip, UNTRAINED, trained)
+        return ExampleFinder(read_examples(folder, fps), self._cache, clip, UNTRAINED, trained)
 
-    def examples(self, folder: Place | None) -> ExampleFinder | None:
+    def examples(self, folder: Place | None, fps: float | None = None) -> ExampleFinder | None:
         """A folder is read again once a file in it changes."""
-        return None if folder is None else self._examples(Path(folder), state_of([Path(folder)]))
+        return None if folder is None else self._examples(Path(folder), fps, state_of([Path(folder)]))
 
     def names(self, classes: Classes | None, shown: ExampleFinder | None = None) -> list[str]:
         """Without any, the model's own and the examples'."""
@@ -161,10 +161,10 @@ class ActionFinder:
         )
         return encoded, np.array([keys.index(key) for key in trained], dtype=np.int64)
 
-    def _propose(self, video: Path, features: Place | None) -> tuple[Proposals, Stream, float]:
-        if video.is_dir():
-            raise InputError(f"{video} is a folder, where a video was expected. Check the path.")
-        facts = Probes().video(Item(video))
+    def _propose(
+        self, video: Path, features: Place | None, fps: float | None
+    ) -> tuple[Proposals, Stream, float]:
+        facts = Probes().video(Item(video), fps)
         if not (card := self.card):
             return Proposals.none(), self._cache.of_video(video, facts, [PLAIN_CLIP])[0], facts["duration"]
         if isinstance(card.video, FeatureFiles):
@@ -190,12 +190,15 @@ class ActionFinder:
         features: Place | None = None,
         repeats: bool = False,
         examples: Place | None = None,
+        fps: float | None = None,
     ) -> Answer:
         """With `repeats`, it keeps the second guesses that overlap a better detection, as scoring wants."""
         self.check(features, closed_set, examples)
-        names = self.names(classes, shown := self.examples(examples))
+        if fps is not None and not 0 < fps < np.inf:
+            raise InputError(f"fps is {fps}. Give frames a second, such as 25 or 30000 / 1001.")
+        names = self.names(classes, shown := self.examples(examples, fps))
         texts, base = self.vocabulary(*names)
-        proposals, image, duration = self._propose(Path(video), features)
+        proposals, image, duration = self._propose(Path(video), features, fps)
         settings = self.card.decoding if self.card else UNTRAINED
         if self.card and not closed_set:
             settings = self.card.open_decoding.for_any_question()
@@ -228,6 +231,7 @@ class ActionFinder:
         closed_set: bool = False,
         features: Place | None = None,
         examples: Place | None = None,
+        fps: float | None = None,
     ) -> "pd.DataFrame":
         """When each class happens: `start` and `end` in seconds, `label` and `score`, in order of time.
 
@@ -237,7 +241,7 @@ class ActionFinder:
 
         if top < 0 or not 0 <= (min_score or 0) <= 1:
             raise InputError("top must be 0 or more, and min_score between 0 and 1.")
-        answer = self.ask(video, classes, closed_set, features, repeats=min_score == 0, examples=examples)
+        answer = self.ask(video, classes, closed_set, features, min_score == 0, examples, fps)
         rows = answer.best(self.min_score if min_score is None else min_score, top).detections
         types = {"start": float, "end": float, "label": str, "score": float}
         return pd.DataFrame(map(vars, rows), columns=list(types)).astype(types)

@@ -40,6 +40,6 @@ def write_clips(folder: Path, name: str, answer: Answer, inputs: Collection[Path
     if clips:
         with progress_bar(f"Cutting {name}", len(clips), "clip") as bar:
             for clip, one in clips.items():
-                cut(answer.video, one.start, one.end, clip)
+                cut(answer.video, answer.duration, one.start, one.end, clip)
                 bar.update()
     return list(clips)

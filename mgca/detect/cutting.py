@@ -8,6 +8,7 @@ from heapq import merge
 from itertools import chain
 from math import inf
 from pathlib import Path
+from typing import TypeVar
 
 import av
 import numpy as np
@@ -24,7 +25,7 @@ from mgca.io.files import atomically
 from mgca.io.opening import no_frames
 from mgca.io.pictures import upright_picture
 from mgca.io.timeline import REORDERED, Timeline, timeline_of
-from mgca.io.video import open_video, timed_frames
+from mgca.io.video import open_video, still, timed_frames
 
 _TICKS = 90_000  # a second
 _RUN_UP = 1.0  # seconds decoded before a clip: sound needs them to settle, and frames may be reordered
@@ -34,13 +35,14 @@ _BT601 = 6  # FFmpeg's number for the matrix by which it turns RGB into YUV
 # Without B-frames, each packet's length is its picture's, so the last can end with the clip.
 _X264 = {"crf": "18", "preset": "veryfast", "bf": "0"}
 
+T = TypeVar("T")
 _Packets = Iterator[tuple[float, av.Packet]]  # each with its seconds into the clip
 
 
 def _landing(video: Path, line: Timeline, key: int) -> tuple[int | None, int]:
     """A tick to seek to, and the packet that this leads to, at or before `key`. None is the file's start."""
     if key > 2 * REORDERED and len(line.pieces) == 1 and not np.isnan(line.stamps).any():
-        with open_video(video) as (container, stream), suppress(av.FFmpegError):  # it may have no index
+        with open_video(video, line) as (container, stream), suppress(av.FFmpegError):  # it may have no index
             container.seek(tick := int(line.stamps[key - REORDERED]), stream=stream)
             landed = np.flatnonzero(line.stamps == next(container.demux(stream)).pts)
             if len(landed) == 1 and landed[0] <= key:
@@ -48,27 +50,28 @@ def _landing(video: Path, line: Timeline, key: int) -> tuple[int | None, int]:
     return None, 0
 
 
-def _pictures(
-    video: Path, stream: VideoStream, frames: Iterator[tuple[float, VideoFrame]], start: float, length: int
-) -> Iterator[tuple[Image, int, int]]:
-    """Each picture on screen during the clip, with its first tick and its number of ticks."""
+def _on_screen(
+    video: Path, frames: Iterator[tuple[float, T]], start: float, end: float
+) -> Iterator[tuple[T, int, int]]:
+    """Each frame on screen during the clip, with its first tick and its number of ticks."""
     if (first := next(frames, None)) is None:
         raise no_frames(video)
-    shown, since = first[1], 0
+    shown, since, length = first[1], 0, max(1, round((end - start) * _TICKS))
     for time, frame in frames:
         if (tick := round((time - start) * _TICKS)) >= length:
             break
         if tick > since:
-            yield upright_picture(shown, stream), since, tick - since
+            yield shown, since, tick - since
         shown, since = frame, max(since, tick)
-    yield upright_picture(shown, stream), since, length - since
+    yield shown, since, length - since
 
 
 def _picture_track(
-    output: OutputContainer, pictures: Iterator[tuple[Image, int, int]], rate: Fraction
+    output: OutputContainer, pictures: Iterator[tuple[Image, int, int]], fps: float
 ) -> _Packets:
     first = next(pictures)
     width, height = (side + side % 2 for side in first[0].size)
+    rate = Fraction(fps).limit_denominator(1001) or Fraction(1)
     track = output.add_stream("libx264", rate, _X264, width=width, height=height, pix_fmt="yuv420p")
     assert isinstance(track, VideoStream)
     coder = track.codec_context
@@ -160,27 +163,56 @@ def _sound_track(
     return (((packet.pts or 0) / _SAMPLES, packet) for packet in encoded())
 
 
-def cut(video: Path, start: float, end: float, clip: Path) -> None:
-    """The clip opens on the picture that is on screen at `start`, and lasts until `end`."""
-    line = timeline_of(video)
+def _tracks_of_file(
+    output: OutputContainer,
+    stack: ExitStack,
+    video: Path,
+    line: Timeline,
+    start: float,
+    end: float,
+    side: int | None,
+) -> list[_Packets]:
     [key] = line.starts(line.on_screen(np.array([start - _RUN_UP]))).tolist()
     tick, landed = _landing(video, line, key)
-    with ExitStack() as stack:
-        partial = stack.enter_context(atomically(clip))
-        container, stream = stack.enter_context(open_video(video))
-        # Read apart from the pictures, however the two are interleaved.
-        second, its_pictures = stack.enter_context(open_video(video))
+    container, stream = stack.enter_context(open_video(video, line))
+    # Read apart from the pictures, however the two are interleaved.
+    second, its_pictures = stack.enter_context(open_video(video, line))
+    if tick is not None:
+        container.seek(tick, stream=stream)
+        second.seek(tick, stream=its_pictures)
+    side = side if side and side < min(stream.width, stream.height) else None
+    frames = _on_screen(video, timed_frames(container, stream, line, landed, key), start, end)
+    pictures = ((upright_picture(frame, stream, side), since, ticks) for frame, since, ticks in frames)
+    tracks = [_picture_track(output, pictures, line.fps)]
+    if sounds := [one for one in second.streams.audio if one.codec_context is not None]:
+        sound = _on_the_clock(second.demux(sounds[0]), line, start - _RUN_UP)
+        tracks.append(_sound_track(output, sound, sounds[0], start, end - start))
+    return tracks
+
+
+def _track_of_folder(
+    output: OutputContainer, video: Path, line: Timeline, start: float, end: float, side: int | None
+) -> _Packets:
+    side = side if side and side < min(still(video / line.files[0]).size) else None
+    frames = _on_screen(video, zip(line.times.tolist(), line.files, strict=True), start, end)
+    pictures = ((still(video / name, side), since, ticks) for name, since, ticks in frames)
+    return _picture_track(output, pictures, line.fps)
+
+
+def cut(video: Path, duration: float, start: float, end: float, clip: Path, side: int | None = None) -> None:
+    """The clip opens on the picture that is on screen at `start`, and lasts until `end`.
+
+    Its shorter side is at most `side`.
+    """
+    line = timeline_of(video, duration=duration)
+    with atomically(clip) as partial, ExitStack() as stack:
         try:
             with av.open(str(partial.absolute()), "w", "mp4", options={"movflags": "faststart"}) as output:
-                if tick is not None:
-                    container.seek(tick, stream=stream)
-                    second.seek(tick, stream=its_pictures)
-                frames = timed_frames(container, stream, line, landed, key)
-                pictures = _pictures(video, stream, frames, start, max(1, round((end - start) * _TICKS)))
-                tracks = [_picture_track(output, pictures, stream.guessed_rate or Fraction(25))]
-                if sounds := [one for one in second.streams.audio if one.codec_context is not None]:
-                    sound = _on_the_clock(second.demux(sounds[0]), line, start - _RUN_UP)
-                    tracks.append(_sound_track(output, sound, sounds[0], start, end - start))
+                tracks = (
+                    [_track_of_folder(output, video, line, start, end, side)]
+                    if line.files
+                    else _tracks_of_file(output, stack, video, line, start, end, side)
+                )
                 for _, packet in merge(*tracks, key=lambda timed: timed[0]):
                     output.mux(packet)
         except av.FFmpegError as error:

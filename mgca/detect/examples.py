@@ -14,14 +14,15 @@ from mgca.config.settings import Decoding
 from mgca.config.sources import Layout, TextEncoder
 from mgca.data.annotations import convertible_in
 from mgca.data.class_list import lists_in
-from mgca.data.file_index import FileIndex, Item
+from mgca.data.file_index import Item
 from mgca.data.findings import Findings
 from mgca.data.folder import annotation_file, read_annotations, read_descriptions
 from mgca.data.instances import fault_of
 from mgca.data.links import walk_files
-from mgca.data.names import VIDEO_SUFFIXES, in_any_case, is_code, name_key, spellings
+from mgca.data.names import in_any_case, is_code, name_key, spellings
 from mgca.data.probes import Facts, Probes
 from mgca.data.subsets import stated_subsets
+from mgca.data.video_index import VideoIndex
 from mgca.decoding.likeness import Likeness, Shown
 from mgca.detect.cache import FeatureCache
 from mgca.detect.shortlist import CUT, at_cut
@@ -52,7 +53,7 @@ class Examples:
 
 
 def _labelled(
-    path: Path, described: Collection[str], facts: dict[Path, Facts], findings: Findings
+    path: Path, described: Collection[str], fps: float | None, facts: dict[Path, Facts], findings: Findings
 ) -> list[Example]:
     """The training rows. The other subsets' videos need not be there."""
     truth = read_annotations(path.parent, Layout(), described, findings)
@@ -60,7 +61,7 @@ def _labelled(
     if any(video.subset for video in truth.videos.values()):
         used = {name for name, subset in stated_subsets(truth, findings).items() if subset == "train"}
     findings.stop_on_errors()
-    index = FileIndex(path.parent / Layout().videos, VIDEO_SUFFIXES)
+    index = VideoIndex(path.parent / Layout().videos)
     held_out = {found[0] for name in truth.videos.keys() - used if len(found := index.matches(name)) == 1}
     examples = []
     for entry in (one for one in truth.entries if one.video in used):
@@ -68,7 +69,7 @@ def _labelled(
             if (item := index.find(entry.video)) in held_out:
                 raise InputError(f"{item} is also listed outside the training subset. Give it one subset.")
             if item.path not in facts:
-                facts[item.path] = Probes().video(item)
+                facts[item.path] = Probes().video(item, truth.videos[entry.video].fps or fps)
             if fault := fault_of(entry, facts[item.path]["duration"]):
                 raise InputError(f"{fault}.")
             examples.append(Example(item.path, entry.label, entry.start, entry.end))
@@ -79,12 +80,12 @@ def _labelled(
     return examples
 
 
-def _clips(folder: Path, facts: dict[Path, Facts], findings: Findings) -> list[Example]:
+def _clips(folder: Path, fps: float | None, facts: dict[Path, Facts], findings: Findings) -> list[Example]:
     if in_any_case(folder, Layout().videos).is_dir():
         raise InputError(f"{folder} has videos/ but no annotations.csv. {convertible_in(folder) or _LAYOUTS}")
-    index, examples = FileIndex(folder, VIDEO_SUFFIXES), []
-    findings.warnings += index.passed_over()
-    for path in sorted(item.path for item in index.items):
+    (videos, remarks), examples = VideoIndex(folder).unasked(fps), []
+    findings.warnings += remarks
+    for path in videos:
         with findings.collecting():
             if path.parent == folder:
                 findings.warnings.append(f"{path} is in no class's subfolder, so it is no example.")
@@ -94,23 +95,23 @@ def _clips(folder: Path, facts: dict[Path, Facts], findings: Findings) -> list[E
             label = " ".join(unquote(path.parent.name).split())
             if not name_key(label) or not label.isprintable():
                 raise InputError(f"{str(path.parent)!r} does not name a class. Rename it.")
-            facts[path] = Probes().video(Item(path))
+            facts[path] = Probes().video(Item(path), fps)
             examples.append(Example(path, label, 0, facts[path]["duration"]))
     if not examples and not findings.errors:
-        raise InputError(f"{folder} holds no example. {_LAYOUTS}")
+        raise InputError(f"{folder} holds no example. {_LAYOUTS}" + "".join(f"\n{one}" for one in remarks))
     return examples
 
 
-def read_examples(folder: Path) -> Examples:
+def read_examples(folder: Path, fps: float | None = None) -> Examples:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. {_LAYOUTS}")
     facts, findings = dict[Path, Facts](), Findings()
     annotations, sheet = annotation_file(folder, Layout()), in_any_case(folder, "classes.csv")
     listed = read_descriptions(sheet, findings)
     if annotations.is_file() or (annotations.exists() and in_any_case(folder, Layout().videos).is_dir()):
-        found = _labelled(annotations, listed, facts, findings)
+        found = _labelled(annotations, listed, fps, facts, findings)
     else:
-        found = _clips(folder, facts, findings)
+        found = _clips(folder, fps, facts, findings)
     findings.stop_on_errors()
     labels = {key: listed.get(key, (name, "")) for key, name in spellings(one.label for one in found).items()}
     require_few_classes(len(labels), folder)

@@ -119,7 +119,7 @@ def as_eaf(answer: Answer, output: Path) -> str:
 
 
 def as_html(answers: Answers, output: Path, cut: float, top: int) -> str:
-    return review_page(answers, {name: link_to(one.video, output) for name, one in answers.items()}, cut, top)
+    return review_page(answers, output, lambda file: link_to(file, output), cut, top)
 
 
 _FOR_ALL: dict[str, Callable[[Answers], str]] = {".json": as_json, ".csv": as_csv}

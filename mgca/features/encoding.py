@@ -82,7 +82,7 @@ def _batches(
     wanted.sort()
     recent = [deque[list[Any]](maxlen=encoder.window) for encoder in encoders]
     windows: list[list[Any]] = [[] for _ in encoders]
-    pictures = frames_at(task.path, [time for time, _, _ in wanted], side, threads)
+    pictures = frames_at(task.path, [time for time, _, _ in wanted], side, threads, task.duration)
     count = 0
     for (_, index, frame), picture in zip(wanted, pictures, strict=True):
         encoder = encoders[index]

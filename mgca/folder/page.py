@@ -71,12 +71,11 @@ def write_page(path: Path, scorecard: Scorecard, evaluator: Evaluator, listed: S
         own = marks(found[right & (found.video == index)], "right") + marks(
             false[false.video == index], "false"
         )
-        file = Path(video.path) if video.path else None
-        played = (
-            {"link": link_to(file, path), "origin": Footage.of(file).origin}
-            if file
-            else {"link": "", "origin": 0}
-        )
+        footage = Footage.of(Path(video.path), video.duration, path) if video.path else None
+        played = {
+            "link": link_to(footage.file, path) if footage else "",
+            "origin": footage.origin if footage else 0,
+        }
         videos.append(
             {
                 "name": video.name,

@@ -16,11 +16,13 @@ _RESERVED, _YCGCO, _CONSTANT_LUMINANCE, _DERIVED = 3, 8, 10, (12, 13)
 _REFUSED = {11: "SMPTE 2085", 14: "ICtCp", 15: "Dolby Vision's IPT", 16: "YCgCo-Re", 17: "YCgCo-Ro"}
 _PQ, _HLG = ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67
 _WHITE = 203  # cd/m², the diffuse white of HDR by BT.2408
-_KNEE = 0.7  # of white; brighter light is rolled off
+_KNEE = 0.5  # of white; brighter light is rolled off
 _GAMMA = 2.4  # of an SDR screen, by BT.1886
-_LUMINANCE = np.float32([0.2627, 0.6780, 0.0593])
-_FROM_2020 = np.float32([[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]])
-_FROM_P3 = np.float32([[1.2249, -0.2249, 0], [-0.0421, 1.0421, 0], [-0.0196, -0.0786, 1.0983]])
+_LUMINANCE = np.array([0.2627, 0.6780, 0.0593], "f4")
+_FROM_2020 = np.array(
+    [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], "f4"
+)
+_FROM_P3 = np.array([[1.2249, -0.2249, 0], [-0.0421, 1.0421, 0], [-0.0196, -0.0786, 1.0983]], "f4")
 
 
 def require_known_matrix(path: Path, matrix: int) -> None:
@@ -68,7 +70,7 @@ def _as_sdr(signal: np.ndarray, transfer: int, primaries: int) -> np.ndarray:
 def _from_ycgco(planes: VideoFrame) -> np.ndarray:
     """From planes of 16 bits to RGB of 16."""
     luma, green, orange = (
-        np.frombuffer(one, "<u2").reshape(one.height, -1)[:, : one.width] / np.float32(256)
+        np.frombuffer(bytes(one), "<u2").reshape(one.height, -1)[:, : one.width] / np.float32(256)
         for one in planes.planes
     )
     black, span = (0, 255) if planes.color_range == ColorRange.JPEG else (16, 219)

@@ -72,6 +72,8 @@ def copy_file(source: Path, target: Path) -> None:
 
 
 def file_state(path: Path) -> tuple[int, ...]:
-    """Differs after any change to the file."""
-    stat = path.stat()
-    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    """Differs after any change to the file, or to a file directly in the folder."""
+    files = sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else []
+    stats = map(Path.stat, [path, *files])
+    states = [(one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in stats]
+    return (*states[0], hash(tuple(states)))

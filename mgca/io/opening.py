@@ -1,13 +1,15 @@
 """Opening a video file so that FFmpeg sees its bytes and nothing else."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from io import FileIO
+from itertools import islice
 from pathlib import Path
 
 import av
 from av.container import Flags, InputContainer
-from av.stream import Disposition
+from av.stream import Disposition, Stream
 from av.video import VideoStream
 
 from mgca.errors import InputError
@@ -15,7 +17,12 @@ from mgca.io.colour import require_known_matrix
 from mgca.limits import PIXELS
 
 # With no protocol allowed, no demuxer can open another file or address, whatever its input names.
-_OPTIONS = {"protocol_whitelist": "none", "max_pixels": str(2 * PIXELS)}  # rows are padded
+_OPTIONS = {
+    "protocol_whitelist": "none",
+    "flv_full_metadata": "1",
+    "max_pixels": str(2 * PIXELS),
+}  # rows are padded
+_GLANCE = 64  # packets
 _BUFFER = 2**16  # bytes
 
 
@@ -41,11 +48,21 @@ def picture_tracks(container: InputContainer) -> list[VideoStream]:
     return [one for one in container.streams.video if Disposition.attached_pic not in one.disposition]
 
 
-def require_small_frames(path: Path, width: int, height: int) -> None:
-    if width * height > PIXELS:
-        raise InputError(
-            f"{path} has frames of {width} × {height}, and the limit is {PIXELS:,} pixels. Scale it down."
-        )
+def packets_of(container: InputContainer, streams: Sequence[Stream]) -> Iterator[av.Packet]:
+    """An empty one repeats the frame before it. PyAV's last is no part of the file."""
+    # A webcam's stream ends in a boundary, which FFmpeg takes for a broken frame.
+    with suppress(*[av.InvalidDataError] * (container.format.name == "mpjpeg")):
+        yield from (one for one in container.demux(list(streams)) if one.size or one.pts is not None)
+
+
+def holds_video(path: Path) -> bool:
+    """Whether a track of its pictures has a second frame. A photo's file may hold its thumbnail too."""
+    with suppress(InputError), open_container(path) as container:
+        tracks = [one for one in picture_tracks(container) if one.codec_context is None or one.width]
+        if tracks and not container.format.name.endswith("_pipe"):
+            frames = Counter(one.stream_index for one in islice(packets_of(container, tracks), _GLANCE))
+            return max(frames.values(), default=0) > 1
+    return False
 
 
 def decodable_track(path: Path, container: InputContainer, index: int) -> VideoStream:
@@ -53,11 +70,23 @@ def decodable_track(path: Path, container: InputContainer, index: int) -> VideoS
     assert isinstance(stream, VideoStream)
     if stream.codec_context is None:
         raise InputError(f"{path} has a codec that cannot be decoded. Convert it to H.264.")
-    require_small_frames(path, round(stream.width * max(1, stream.sample_aspect_ratio or 1)), stream.height)
+    width = round(stream.width * max(1, stream.sample_aspect_ratio or 1))
+    if width * stream.height > PIXELS:
+        raise InputError(
+            f"{path} has frames of {width} × {stream.height}, and the limit is {PIXELS:,} pixels. "
+            "Scale it down."
+        )
     require_known_matrix(path, stream.codec_context.colorspace)
     stream.codec_context.options = {"max_pixels": _OPTIONS["max_pixels"]}  # later frames may grow
     return stream
 
 
 def no_frames(path: Path) -> InputError:
-    return InputError(f"{path} holds no frames. Replace or remove the file.")
+    return InputError(f"{path} holds no frames that can be decoded. Replace or remove the file.")
+
+
+def only_picture(path: Path, container: InputContainer) -> VideoStream:
+    """The track of one of a folder's frames."""
+    if not (tracks := picture_tracks(container)) or not tracks[0].width:
+        raise InputError(f"{path} is no picture, or is past the limit of {PIXELS:,} pixels. Replace it.")
+    return decodable_track(path, container, tracks[0].index)

@@ -15,6 +15,7 @@ from pydantic_core import to_jsonable_python
 
 from mgca.errors import InputError
 from mgca.io.files import atomically
+from mgca.io.frame_folder import numbered_frames
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -84,6 +85,10 @@ ARRAY = Format("array", 1)  # one array in a store or cache
 
 
 def file_digest(path: Path) -> str:
+    """A folder's is that of its numbered frames."""
+    if path.is_dir():
+        frames = "".join(file_digest(path / name) for name in numbered_frames(path))
+        return hashlib.sha256(frames.encode()).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

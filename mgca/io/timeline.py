@@ -5,7 +5,8 @@ Zero is the earliest timestamp of any sound or picture track.
 
 from array import array
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
 from math import isnan, nan
@@ -19,7 +20,15 @@ from av.video import VideoStream
 from mgca.errors import InputError
 from mgca.io.containers import ends_in_zeros, missing_bytes
 from mgca.io.files import file_state
-from mgca.io.opening import decodable_track, no_frames, open_container, picture_tracks
+from mgca.io.frame_folder import numbered_frames
+from mgca.io.opening import (
+    decodable_track,
+    no_frames,
+    only_picture,
+    open_container,
+    packets_of,
+    picture_tracks,
+)
 from mgca.limits import require_short
 
 REORDERED = 16  # the most frames by which H.264 and HEVC reorder
@@ -29,6 +38,8 @@ _PRIMING = 0.05  # seconds; a sound encoder's padding, such as AAC's 2,112 sampl
 _JOINABLE = {"mpegts": 1, "mpeg": 1, "flv": 10, "live_flv": 10}
 _JITTER = 0.1  # seconds by which a timestamp may step back
 _INTERLEAVED = 100  # frames by which sound may be stored before or after its picture
+_NO_TIMESTAMPS = 0x80  # FFmpeg's flag of a bare stream
+_INTERLACED = (2, 3, 4, 5)  # FFmpeg's orders of fields
 _PACKET = np.dtype([(name, float) for name in ("pts", "dts", "length", "place", "size", "key", "discard")])
 
 
@@ -45,6 +56,7 @@ class Piece:
 class Timeline:
     """The arrays have an entry for each packet of the track, in the order of decoding."""
 
+    container: str
     track: int
     codec: str
     times: np.ndarray  # seconds from zero
@@ -54,6 +66,8 @@ class Timeline:
     stamps: np.ndarray  # the file's own, in ticks, or NaN
     pieces: list[Piece]
     duration: float
+    timed: bool = True  # by the file itself, and not by a rate that was stated
+    files: Sequence[str] = ()  # of a folder of frames
 
     @property
     def fps(self) -> float:
@@ -71,11 +85,6 @@ class Timeline:
         return keys[np.maximum(0, last - (self.times[packets] < self.times[keys[last]]))]
 
 
-def is_frame(packet: av.Packet) -> bool:
-    """An empty one repeats the frame before it. PyAV's last is no part of the file."""
-    return bool(packet.size) or packet.pts is not None
-
-
 def _scan(path: Path, container: InputContainer) -> tuple[VideoStream, np.ndarray, np.ndarray]:
     """The video's track, its packets, and of each packet of sound the frames before it and its time.
 
@@ -86,7 +95,7 @@ def _scan(path: Path, container: InputContainer) -> tuple[VideoStream, np.ndarra
     sounds = container.streams.audio if container.format.name in _JOINABLE else ()
     rows: dict[int, array[float]] = defaultdict(lambda: array("d"))
     heard, sound_tracks, frames = array("d"), {one.index for one in sounds}, 0
-    for one in filter(is_frame, container.demux([*tracks, *sounds])):
+    for one in packets_of(container, [*tracks, *sounds]):
         pts, dts = nan if one.pts is None else one.pts, nan if one.dts is None else one.dts
         if one.stream_index in sound_tracks:
             heard.extend((frames, pts * float(one.time_base or 0)))
@@ -115,7 +124,7 @@ def _jumps(
     kind: str, decoded: np.ndarray, times: np.ndarray, keys: np.ndarray, heard: np.ndarray
 ) -> list[int]:
     """The packets at which the timestamps start anew."""
-    if "mp4" in kind or len(times) < 2:  # it stores the steps between timestamps
+    if kind == "mov" or len(times) < 2:  # it stores the steps between timestamps
         return []
     if kind not in _JOINABLE:  # a key frame is shown after all that were decoded before it
         return (np.flatnonzero(keys[1:] & (np.diff(times) < -_JITTER)) + 1).tolist()
@@ -142,12 +151,35 @@ def _lead(container: InputContainer, stream: VideoStream, first: float) -> float
     return lead if (lead := first - min(starts, default=first)) > _PRIMING else 0.0
 
 
+def _are_fields(times: np.ndarray, rate: float) -> bool:
+    """A camcorder may store each half of an interlaced frame in a packet of its own."""
+    return len(times) > 1 and abs(np.ptp(times) / (len(times) - 1) * rate - 0.5) < 0.01
+
+
+def _kind(container: InputContainer) -> str:
+    return container.format.name.partition(",")[0]
+
+
+def _untimed(kind: str, track: int, codec: str, keys: np.ndarray, exact: bool) -> Timeline:
+    """At one frame a second, until a rate is stated."""
+    times, shown, pieces = np.arange(len(keys), dtype=float), np.ones(len(keys), bool), [Piece(0, 0, 0)]
+    return Timeline(
+        kind, track, codec, times, exact, shown, keys, times * nan, pieces, len(keys), timed=False
+    )
+
+
 def _timeline(path: Path, container: InputContainer) -> Timeline:
     stream, packets, heard = _scan(path, container)
-    kept, kind = packets["discard"] == 0, container.format.name
+    kept, kind = packets["discard"] == 0, _kind(container)
     if not (shown := kept & (packets["size"] > 0)).any() or not stream.time_base:
         raise no_frames(path)
     tick, pts, keys = float(stream.time_base), packets["pts"], packets["key"] > 0
+    coder, codec = stream.codec_context, stream.codec_context.codec.canonical_name
+    is_bare = container.format.flags & _NO_TIMESTAMPS or kind.endswith(("_pipe", "mpjpeg"))
+    if len(pts) == 1 and (is_bare or kind in ("gif", "image2")):
+        raise InputError(f"{path} is a single picture. Give a video, or a folder of numbered frames.")
+    if is_bare and not coder.framerate:
+        return _untimed(kind, stream.index, codec, keys, not coder.has_b_frames)
     stamped = kind != "avi" and not np.isnan(pts).any()  # AVI has only an order, whatever FFmpeg makes up
     usual = 1 / float(stream.guessed_rate or 25) / tick
     lengths = np.where(packets["length"] > 0, packets["length"], usual)
@@ -169,28 +201,54 @@ def _timeline(path: Path, container: InputContainer) -> Timeline:
         pieces.append(Piece(packets["place"][part.start], start, first * tick - start))
         length = packets["length"][last] or (ticks[last] - first) / max(1, len(own) - 1) or usual
         end = start + float(round(ticks[last] - first + length) * stream.time_base)
-    exact = not stream.codec_context.has_b_frames or bool(stamped and (np.diff(times) < 0).any())
-    codec = stream.codec_context.codec.canonical_name
-    return Timeline(stream.index, codec, times, exact, shown, keys, pts.copy(), pieces, float(end))
+    exact = not coder.has_b_frames or bool(stamped and (np.diff(times) < 0).any())
+    if coder.field_order in _INTERLACED and coder.framerate and _are_fields(times, float(coder.framerate)):
+        shown[np.argsort(times, kind="stable")[1::2]] = exact = False
+    return Timeline(kind, stream.index, codec, times, exact, shown, keys, pts.copy(), pieces, float(end))
+
+
+def _of_folder(path: Path) -> Timeline:
+    try:
+        files = numbered_frames(path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
+    with open_container(first := path / files[0]) as container:
+        only_picture(first, container)
+    return replace(_untimed("", 0, "", np.ones(len(files), bool), exact=True), files=files)
 
 
 @lru_cache(maxsize=4)
 def _read(path: Path, state: object) -> Timeline:
+    if path.is_dir():
+        return _of_folder(path)
     with open_container(path) as container:
-        if missing := missing_bytes(path, container.format.name):
+        kind, size = _kind(container), container.metadata.get("filesize", "")
+        missing = int(size) - path.stat().st_size if kind == "flv" and size.isdecimal() else 0
+        if (missing := max(missing, missing_bytes(path, kind))) > 0:
             raise InputError(f"{path} is cut short: its last {missing:,} bytes are missing. Copy it again.")
         stated = ((container.duration or 0) - (container.start_time or 0)) / av.time_base
-        require_short(stated := stated if container.format.name not in _JOINABLE else 0, path)
+        # Of the others, it is an estimate from the last timestamp or from the bit rate.
+        require_short(stated := stated if kind in ("mov", "matroska", "avi", "asf", "mxf") else 0, path)
         line = _timeline(path, container)
-        require_short(line.duration, path)
-        listed = container.streams[line.track].frames
-        if (line.duration < stated - 1 or line.shown.sum() < 0.9 * listed) and ends_in_zeros(path):
+        is_short = line.duration < stated - 1 or len(line.times) < 0.9 * container.streams[line.track].frames
+        if is_short and ends_in_zeros(path):
             raise InputError(
                 f"{path} is cut short: it ends in zeros after {line.duration:.1f} s. Copy it again."
             )
         return line
 
 
-def timeline_of(path: Path) -> Timeline:
-    """One pass over the file, which decodes nothing. The last few are remembered."""
-    return _read(path, file_state(path) if path.exists() else None)
+def timeline_of(path: Path, *, fps: float | None = None, duration: float | None = None) -> Timeline:
+    """One pass over the file, which decodes nothing. The last few are remembered.
+
+    Frames that carry no times, as a folder's or a bare stream's, need `fps` or the `duration` that it gave.
+    """
+    if not (line := _read(path, file_state(path) if path.exists() else None)).timed:
+        if not (duration := len(line.times) / fps if fps else duration):
+            raise InputError(
+                f"{path} holds frames with no times. State their rate: with --fps, or in a "
+                "dataset as `fps` in the annotations or in params.yaml's layout."
+            )
+        line = replace(line, times=line.times * (duration / len(line.times)), duration=duration)
+    require_short(line.duration, path)
+    return line

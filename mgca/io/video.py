@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from heapq import heappop, heappush
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 
 import av
@@ -15,9 +15,9 @@ from av.video.frame import PictureType
 from PIL.Image import Image
 
 from mgca.allowance import usable_cores, usable_threads
-from mgca.io.opening import decodable_track, no_frames, open_container
+from mgca.io.opening import decodable_track, no_frames, only_picture, open_container, packets_of
 from mgca.io.pictures import upright_picture
-from mgca.io.timeline import REORDERED, Timeline, is_frame, timeline_of
+from mgca.io.timeline import REORDERED, Timeline, timeline_of
 
 _SLACK = 1e-6  # seconds; a frame that starts exactly at a wanted time is the one shown then
 _DAMAGED = 30  # packets
@@ -29,10 +29,11 @@ _WORTH_A_RESTART = 4  # packets
 
 
 @contextmanager
-def open_video(path: Path, threads: int | None = None) -> Iterator[tuple[InputContainer, VideoStream]]:
-    track = timeline_of(path).track
+def open_video(
+    path: Path, line: Timeline, threads: int | None = None
+) -> Iterator[tuple[InputContainer, VideoStream]]:
     with open_container(path) as container:
-        stream = decodable_track(path, container, track)
+        stream = decodable_track(path, container, line.track)
         stream.thread_type = "AUTO"
         stream.thread_count = min(_THREADS, threads or usable_threads(usable_cores()))
         yield container, stream
@@ -40,7 +41,7 @@ def open_video(path: Path, threads: int | None = None) -> Iterator[tuple[InputCo
 
 def _numbered(container: InputContainer, stream: VideoStream, first: int = 0) -> Iterator[av.Packet]:
     """Each packet's `pts` becomes its place in the timeline, which its frame then carries."""
-    for number, packet in enumerate(filter(is_frame, container.demux(stream)), first):
+    for number, packet in enumerate(packets_of(container, [stream]), first):
         if packet.size:
             packet.pts = packet.dts = number
             yield packet
@@ -106,10 +107,11 @@ def _only(
     yield from coder.decode(None)
 
 
-def _sparingly(path: Path, times: np.ndarray, side: int | None, threads: int | None) -> Iterator[Image]:
+def _sparingly(
+    path: Path, line: Timeline, times: np.ndarray, side: int | None, threads: int | None
+) -> Iterator[Image]:
     """Decodes only what `times` need. It stops early if the stream is not as its packets said."""
-    line = timeline_of(path)
-    with open_video(path, threads) as (container, stream), suppress(av.FFmpegError):
+    with open_video(path, line, threads) as (container, stream), suppress(av.FFmpegError):
         if not line.exact or not (line.codec in _RESTARTING or stream.codec_context.codec.intra_only):
             return
         wanted, whole = deque((packets := line.on_screen(times)).tolist()), {0}
@@ -130,34 +132,60 @@ def _sparingly(path: Path, times: np.ndarray, side: int | None, threads: int | N
                     return
 
 
-def in_one_pass(
-    path: Path, times: Sequence[float], side: int | None = None, threads: int | None = None
+def _in_one_pass(
+    path: Path, line: Timeline, times: np.ndarray, side: int | None, threads: int | None
 ) -> Iterator[Image]:
-    """As `frames_at`, but it decodes every frame up to the last time."""
-    with open_video(path, threads) as (container, stream):
-        frames = timed_frames(container, stream, timeline_of(path))
+    with open_video(path, line, threads) as (container, stream):
+        frames = timed_frames(container, stream, line)
         if (shown := next(frames, None)) is None:
             raise no_frames(path)
         upcoming = next(frames, None)
         for time in times:
-            while upcoming is not None and upcoming[0] <= time + _SLACK:
+            while upcoming is not None and upcoming[0] <= time:
                 shown, upcoming = upcoming, next(frames, None)
             yield upright_picture(shown[1], stream, side)
 
 
+def still(path: Path, side: int | None = None) -> Image:
+    """One of a folder's frames."""
+    with open_container(path) as container:
+        stream = only_picture(path, container)
+        stream.thread_count = 1
+        if (frame := next(container.decode(stream), None)) is None:
+            raise no_frames(path)
+        return upright_picture(frame, stream, side)
+
+
 def frames_at(
-    path: Path, times: Sequence[float], side: int | None = None, threads: int | None = None
+    path: Path,
+    times: Sequence[float],
+    side: int | None = None,
+    threads: int | None = None,
+    duration: float | None = None,
 ) -> Iterator[Image]:
     """The upright picture on screen at each of the ascending `times`.
 
     The first frame also stands for the time before it. `side` is the pictures' shorter one, in pixels.
+    Frames that carry no times are spread over `duration`.
     """
-    done = 0
-    for picture in _sparingly(path, np.add(times, _SLACK), side, threads) if len(times) else ():
-        done += 1
-        yield picture
-    if done < len(times):
-        yield from in_one_pass(path, times[done:], side, threads)
+    line, wanted, done = timeline_of(path, duration=duration), np.add(times, _SLACK), 0
+    if line.files:
+        for number, repeats in groupby(line.on_screen(wanted).tolist()):
+            yield from [still(path / line.files[number], side)] * len(list(repeats))
+    elif len(wanted):
+        for picture in _sparingly(path, line, wanted, side, threads):
+            done += 1
+            yield picture
+        if done < len(wanted):
+            yield from _in_one_pass(path, line, wanted[done:], side, threads)
+
+
+def decode_all(path: Path) -> int:
+    """Refuses a video that is damaged anywhere. Returns the number of its frames."""
+    if (line := timeline_of(path, duration=1)).files:
+        return sum(bool(still(path / name, side=2)) for name in line.files)
+    next(_in_one_pass(path, line, np.array([np.inf]), 2, None))
+    return int(line.shown.sum())
 
 
 def measure_video(path: Path) -> tuple[float, int]:

@@ -62,7 +62,7 @@ def _x(seconds: float, video: Video) -> int:
 def _frames(path: Path, duration: float) -> Image.Image:
     band, width = _band(_STRIP + 4), _SPAN // _FRAMES
     middles = [(place + 0.5) * duration / _FRAMES for place in range(_FRAMES)]
-    for place, picture in enumerate(frames_at(path, middles)):
+    for place, picture in enumerate(frames_at(path, middles, duration=duration)):
         band.paste(picture.resize((width, _STRIP)), (_LEFT + place * width, 0))
     return band
 

@@ -82,7 +82,8 @@ def _clock(document: Document, task: _Task, reading: Reading) -> Callable[[int],
         raise reading.needs(document, f"is CVAT's export, in frames of {task.video}{where}", "--videos DIR")
     from mgca.io.timeline import timeline_of
 
-    line = timeline_of(file)
+    if not (line := timeline_of(file, fps=reading.options.fps)).timed:
+        reading.used.add("fps")
     edges = [*sorted(line.times[line.shown].tolist()), line.duration]
 
     def seconds(frame: int) -> float:

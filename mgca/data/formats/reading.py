@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from mgca.data.entries import Entry, Listing, Truth
-from mgca.data.file_index import FileIndex
 from mgca.data.findings import Findings
-from mgca.data.names import VIDEO_SUFFIXES, name_key, without_suffix
+from mgca.data.names import name_key, without_suffix
+from mgca.data.video_index import VideoIndex
 from mgca.errors import InputError
 
 POINT, UNLABELLED = "point events, which have no length", "segments with no label"
@@ -86,9 +86,9 @@ class Reading:
         return name_key(name) in map(name_key, self.options.tiers) if self.options.tiers else by_default
 
     @cached_property
-    def index(self) -> FileIndex | None:
+    def index(self) -> VideoIndex | None:
         videos = self.options.videos
-        return FileIndex(videos, VIDEO_SUFFIXES) if videos and videos.is_dir() else None
+        return VideoIndex(videos) if videos and videos.is_dir() else None
 
     def video_at(self, path: str) -> str:
         """For a path on the machine where the video was labelled. `name_videos` shortens it."""

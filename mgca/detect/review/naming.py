@@ -28,9 +28,11 @@ def dataset_names(videos: Mapping[str, Path]) -> dict[str, str]:
         named = [one for one in above if one.name.casefold() == "videos"]
         return path.relative_to([*named, *above, path.parent][0])
 
-    def spelled(path: Path) -> str:
-        text = as_text((path if path.suffix.lower() in VIDEO_SUFFIXES else path.with_suffix("")).as_posix())
+    def spelled(path: Path, is_folder: bool) -> str:
+        text = as_text(
+            (path if is_folder or path.suffix.lower() in VIDEO_SUFFIXES else path.with_suffix("")).as_posix()
+        )
         # The reader strips a leading space, but not one after the optional `v_`.
         return f"v_{text}" if text[0].isspace() else text
 
-    return {name: spelled(within(path)) for name, path in paths.items()}
+    return {name: spelled(within(path), path.is_dir()) for name, path in paths.items()}

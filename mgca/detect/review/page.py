@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import jinja2
@@ -11,7 +11,6 @@ import jinja2
 from mgca.detect.api import Answer
 from mgca.detect.footage import Footage
 from mgca.detect.review.naming import as_text, dataset_names
-from mgca.errors import InputError
 from mgca.io.files import read_text
 
 _SCRIPTS = ("text.js", "work.js", "annotations.js", "player.js", "timeline.js", "labels.js", "page.js")
@@ -31,13 +30,6 @@ def _sureness(answer: Answer, cut: float) -> float:
     return min((abs(one.score - cut) for one in answer.detections), default=1)
 
 
-def _footage(video: Path) -> Footage:
-    try:
-        return Footage.of(video)
-    except (InputError, OSError):  # the page says so when it cannot play it
-        return Footage("", 0)
-
-
 def _described(answer: Answer, cut: float, top: int) -> dict[str, object]:
     """A detection's `id` is its rank, and `key` names the stored work: neither depends on the cut."""
     held = [
@@ -53,15 +45,21 @@ def _described(answer: Answer, cut: float, top: int) -> dict[str, object]:
         "detections": held,
         "beyondTop": max(0, sum(one.score >= cut for one in answer.detections) - len(held)),
         "conversion": f"ffmpeg -i {shlex.quote(f'./{file}')} -c:v libx264 -pix_fmt yuv420p playable.mp4",
-        **vars(_footage(answer.video)),
     }
 
 
-def review_page(answers: Mapping[str, Answer], links: Mapping[str, str], cut: float, top: int) -> str:
-    """`answers` are uncut, and `links` are the videos' addresses as seen from the page."""
+def review_page(
+    answers: Mapping[str, Answer], page: Path, link: Callable[[Path], str], cut: float, top: int
+) -> str:
+    """`answers` are uncut, and `link` gives a file's address as seen from the `page`."""
+
+    def played(answer: Answer) -> dict[str, object]:
+        footage = Footage.of(answer.video, answer.duration, page)
+        return {"link": link(footage.file), "codec": footage.codec, "origin": footage.origin}
+
     saved_as = dataset_names({name: one.video for name, one in answers.items()})
     videos = [
-        {"name": name, "savedAs": saved_as[name], "link": links[name], **_described(answer, cut, top)}
+        {"name": name, "savedAs": saved_as[name], **played(answer), **_described(answer, cut, top)}
         for name, answer in sorted(answers.items(), key=lambda pair: _sureness(pair[1], cut))
     ]
     classes = sorted({one.label for answer in answers.values() for one in answer.detections})
