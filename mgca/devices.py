@@ -13,7 +13,7 @@ from mgca import nvidia
 from mgca.errors import InputError
 from mgca.nvidia import Gpu
 
-_INSTALL = "`pip install --force-reinstall torch torchvision --index-url https://download.pytorch.org/whl/{}`"
+_INSTALL = "the {} builds of torch and torchvision, as pytorch.org/get-started shows"
 _said: set[str] = set()
 _is_worker = False
 
@@ -32,9 +32,9 @@ def _remedy(gpu: Gpu) -> str:
         return "No build of torch supports it."
     if nvidia.newest_cuda() < needed:
         driver = "Update the NVIDIA driver to 580 or later"
-        return f"{driver}, and run {_INSTALL.format('cu126' if gpu.capability < (7, 5) else 'cu130')}."
+        return f"{driver}, and install {_INSTALL.format('cu126' if gpu.capability < (7, 5) else 'cu130')}."
     is_recent = gpu.capability >= (7, 5) and nvidia.newest_cuda() >= 13
-    return f"Run {_INSTALL.format('cu130' if is_recent else 'cu126')}."
+    return f"Install {_INSTALL.format('cu130' if is_recent else 'cu126')}."
 
 
 def _has_kernels(capability: tuple[int, int], architectures: Sequence[str]) -> bool:

@@ -60,14 +60,14 @@ def test_the_driver_tells_what_is_free_or_else_all_the_memory(machine):
 @pytest.mark.parametrize(
     ("gpu", "others", "message"),
     [
-        (card(), {"driver": 12040}, r"driver runs CUDA 12, and this torch needs 13\.0\. Run .*/cu126`"),
+        (card(), {"driver": 12040}, r"driver runs CUDA 12, and this torch needs 13\.0\. Install the cu126"),
         (card(), {"driver": 11080}, "Update the NVIDIA driver"),
         (card("B200", (10, 0)), {"driver": 12080}, "Update the NVIDIA driver"),
-        (V100, {}, r"V100 cannot be used: .* capability 7\.0\. Run .*/cu126`"),
-        (card("B200", (10, 0)), {"cuda": "12.6", "wheel": ["sm_50", "sm_90"]}, r"10\.0\. Run .*/cu130`"),
+        (V100, {}, r"V100 cannot be used: .* capability 7\.0\. Install the cu126"),
+        (card("B200", (10, 0)), {"cuda": "12.6", "wheel": ["sm_50", "sm_90"]}, r"10\.0\. Install the cu130"),
         (card("K80", (3, 7)), {"driver": 11040}, "No build of torch supports it"),
-        (card(), {"cuda": None}, r"built without CUDA\. Run .*/cu130`"),
-        (V100, {"cuda": None}, r"built without CUDA\. Run .*/cu126`"),
+        (card(), {"cuda": None}, r"built without CUDA\. Install the cu130"),
+        (V100, {"cuda": None}, r"built without CUDA\. Install the cu126"),
         (card(), {"status": 803}, "driver fails with CUDA error 803"),
     ],
 )

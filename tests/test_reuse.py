@@ -13,7 +13,7 @@ from mgca.errors import InputError
 from mgca.features.keys import video_inputs
 from mgca.io.storage import ARRAY
 from mgca.run import meaning
-from mgca.run.job import Worker
+from mgca.run.here import ThisProcess
 from mgca.run.meaning import code_digest, forget_code
 from mgca.run.reuse import Store, build, key_of, key_of_recipe
 
@@ -129,7 +129,8 @@ def job_keys():
         ("io/video.py", "\n\n\ndef ", "\n\n\n# A comment.\ndef ", set()),
         ("io/storage.py", '"model", ', '"model", 1 + ', set()),
         ("features/encoders/xclip.py", "0.485", "0.5", set()),
-        ("features/encoders/clip.py", "_TEXTS_AT_ONCE = 64", "_TEXTS_AT_ONCE = 8", set()),
+        ("features/encoders/torch_clip.py", "_TEXTS_AT_ONCE = 64", "_TEXTS_AT_ONCE = 8", set()),
+        ("features/encoders/clip_graph.py", "_DEVIATIONS = 4", "_DEVIATIONS = 3", {"extract"}),
         ("features/tiles.py", "BICUBIC", "NEAREST", {"extract"}),
         ("io/video.py", "_SLACK = 1e-6", "_SLACK = 1", {"extract"}),
         ("data/demo/painting.py", "_DRIFT = 16", "_DRIFT = 8", {"render"}),
@@ -160,14 +161,9 @@ class Square:
         ARRAY.save(target, {}, value=self.number**2)
 
 
-class InProcess:
-    def run(self, jobs, title, unit):
-        return [job(Worker()) for job in jobs]
-
-
 def squares(store, **numbers):
     outputs = {store.folder.parent / f"{name}.safetensors": Square(one) for name, one in numbers.items()}
-    build(outputs, store, "squares", "job", InProcess)
+    build(outputs, store, "squares", "job", lambda: ThisProcess("cpu"))
 
 
 def test_equal_recipes_are_made_once_and_kept(tmp_path, capsys):
@@ -187,7 +183,13 @@ class Fickle(Square):
 
 def test_nothing_is_stored_under_a_key_that_its_worker_disagrees_with(tmp_path):
     with pytest.raises(InputError, match="changed during this run"):
-        build({tmp_path / "a.safetensors": Fickle(2)}, Store(tmp_path), "squares", "job", InProcess)
+        build(
+            {tmp_path / "a.safetensors": Fickle(2)},
+            Store(tmp_path),
+            "squares",
+            "job",
+            lambda: ThisProcess("cpu"),
+        )
     assert not list(tmp_path.glob("*.safetensors"))
 
 
