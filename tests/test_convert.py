@@ -163,8 +163,10 @@ def test_elan_labels_are_values_or_else_tiers_and_count_from_the_media_s_origin(
 def test_videos_of_one_name_stay_apart(convert):
     for day in ("mon", "tue"):
         eaf(f"in/{day}.eaf", f"file:///D:/cam/{day}/GOPR%201.MP4", acts=[(0, 1000, day)])
-    eaf("in/quiet.eaf", "file:///D:/cam/quiet.mov")
+    eaf("in/not yet.eaf", "file:///D:/cam/not yet.mov")
+    write(Path("in/quiet.eaf"), {"a": Answer(Path("quiet.mov"), 10, [])}, False, 0, 0)
     assert convert("in") == [("mon/GOPR 1", "mon", 0, 1), ("quiet", ""), ("tue/GOPR 1", "tue", 0, 1)]
+    assert "told apart" in convert.said and "not yet.eaf: left out" in convert.said
 
 
 def test_our_eaf_reads_back_corrected_and_without_scores(convert):
@@ -191,6 +193,7 @@ def test_our_eaf_reads_back_corrected_and_without_scores(convert):
         "Study 1\n\nt;0:00:01,0;1;0:00:03,0;3;high jump\n;;\nt;0:00:05,2;5,2;0:00:08,0;8;long jump",
         "high jump\t\t1.0\t3.0\t2.0\t\nlong jump\t\t5.2\t8.0\t2.8\t\n",
         "high jump\t\t1.0\t3.0\t2.0\thigh jump (0.70)\nhigh jump\t\t5.2\t8.0\t2.8\tlong jump (0.60)\n",
+        "acts,End Time - ss.msec,Begin Time - ss.msec\nhigh jump,3,1\nlong jump,8,5.2\n",
         "Début - msec\tFin - msec\tarms\tlegs\n1000\t3000\thigh jump\t\n5200\t8000\t\tlong jump\n",
     ],
 )
@@ -441,9 +444,9 @@ def test_no_file_is_replaced_without_force_and_no_input_with_it(convert):
         (
             "x.csv",
             "Observation id,Behavior,Behavior type,Time\no,run,START,1\n",
-            "export the aggregated events",
+            "Export the aggregated events",
         ),
-        ("x.csv", BORIS + "o,player #1:a.mp4,0,9,run,STATE,1,NA\n", "line 2: end is 'NA'"),
+        ("x.csv", BORIS + "o,player #1:a.mp4,0,9,run,STATE,1,NA\n", "line 2: Stop .s. is 'NA'"),
         ("x.csv", "id,actions\na,c001 2\n", "line 2: the action 'c001 2'"),
         ("x.txt", "a 1 2\nb 1 2\nc 1\n", "line 3: write video start end"),
         ("x.txt", "acts\t\t1\t3\t2\trun\n", "seconds or milliseconds"),
@@ -496,6 +499,12 @@ def test_a_dataset_is_read_in_a_tool_s_format(check):
     assert [one[1:] for one in read_examples(Path("d")).instances] == [("High Jump", 1, 4)] * 2
     save("d/classes.csv", "label,description\n7,a leap\n")
     assert "\n7 " in check()
+
+
+def test_a_plain_list_of_names_in_a_dataset_is_no_fault(check):
+    save("d/annotations.csv", "video,label,start,end\na,layup,1,2\nb,layup,1,2\n")
+    save("d/classes.txt", "2 point shot\n3 point shot\nlayup\n")
+    assert "errors: 0" in check()
 
 
 def test_a_dataset_that_needs_an_option_gives_the_command_that_mends_it(check):

@@ -82,7 +82,11 @@ def _remarks(truth: Truth, reading: Reading, args: Namespace) -> list[str]:
         remarks.append(
             f"these labels are codes, which --classes FILE names: {', '.join(first_few(codes, 5))}"
         )
-    if reading.options.fps and args.to == "csv" and "fps" not in reading.used:
+    if len(reading.tiers) > 1 and not args.tiers:
+        remarks.append(f"--tiers chooses among {', '.join(first_few(list(reading.tiers.values()), 10))}")
+    if truth.empty and not reading.is_scored:
+        remarks.append(f"listed as holding no action: {', '.join(first_few(list(truth.empty), 5))}")
+    if reading.options.fps and args.to == "csv" and not reading.uses_fps:
         remarks.append("--fps is not used: these times are seconds, or frames of the videos themselves.")
     if reading.index and (absent := [name for name in truth.videos if not reading.index.matches(name)]):
         remarks.append(f"not in {args.videos}: {', '.join(first_few(absent, 5))}")
@@ -110,7 +114,7 @@ def run(args: Namespace) -> None:
     require_few_classes(classes := len(set(map(name_key, {one.label for one in truth.entries}))), args.source)
     kind = "detections" if reading.is_scored else "instances"
     counts = f"videos: {len(truth.videos):,}; classes: {classes:,}; {kind}: {len(truth.entries):,}"
-    frames = f", with times as frames at {options.fps:g} a second" if "fps" in reading.used else ""
+    frames = f", with times as frames at {options.fps:g} a second" if reading.uses_fps else ""
     print(f"Read {args.source} as {reading.format}{frames}\n{counts}")
     if args.to == "csv":
         write_text(args.output, table.as_table(truth, reading.is_scored))

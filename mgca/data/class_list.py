@@ -7,7 +7,7 @@ from mgca.data.names import is_code, name_key
 from mgca.errors import InputError
 from mgca.io.files import read_text
 
-_CODED = re.compile(r"\s*([A-Za-z]{0,8}_?\d+)(?:[.):]?\s+|\s*[,;|]\s*)[-–]?\s*(.*[^\W\d].*)")
+_CODED = re.compile(r"([A-Za-z]{0,8}_?\d+)(?:[.):]? | ?[,;|] ?)(?:[-–] )?(.*[^\W\d].*)")
 
 
 def unquoted(text: str) -> str:
@@ -16,7 +16,7 @@ def unquoted(text: str) -> str:
 
 def split_code(line: str) -> tuple[str, str] | None:
     """The code and the name, if the line holds both."""
-    match = _CODED.fullmatch(line.replace("\ufeff", "").rstrip(" \t,;"))
+    match = _CODED.fullmatch(" ".join(line.replace("\ufeff", "").split()).rstrip(" ,;"))
     return (match[1], unquoted(match[2].strip())) if match and is_code(match[1]) else None
 
 

@@ -109,4 +109,6 @@ def documents_in(path: Path) -> list[Document]:
     try:
         return _unzipped(path)
     except (BadZipFile, EOFError, RuntimeError, UnicodeDecodeError, zlib.error) as error:
-        raise InputError(f"{path} cannot be read ({error}). Save it again, without a password.") from None
+        raise InputError(
+            f"{path} cannot be read ({error}). Save it again, whole and with no password."
+        ) from None

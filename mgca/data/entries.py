@@ -1,14 +1,12 @@
 """Labelled segments and their videos, as any annotation file gives them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from mgca.data.findings import Findings
 from mgca.errors import InputError
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # not frozen, which takes four times as long to make, and there may be millions
 class Entry:
     place: str  # the file and line, for messages
     video: str
@@ -33,14 +31,15 @@ class Listing:
     fps: float | None = None
 
     def merged(self, other: "Listing", video: str) -> "Listing":
+        facts = []
         for name in ("subset", "duration", "fps"):
             earlier, later = getattr(self, name), getattr(other, name)
-            if None not in (earlier, later) and earlier != later:
+            if earlier and later and earlier != later:
                 raise InputError(
                     f"{other.place}: the {name} of {video} is {later} here and {earlier} earlier. Keep one."
                 )
-        known = {name: value for name in ("subset", "duration", "fps") if (value := getattr(other, name))}
-        return replace(self, **known)
+            facts.append(earlier or later)
+        return Listing(self.place, *facts)
 
 
 @dataclass(frozen=True)
@@ -50,11 +49,6 @@ class Truth:
     empty: set[str] = field(default_factory=set)  # the videos that are listed with no segment of any label
     faults: dict[str, str] = field(default_factory=dict)  # each error that concerns one video, and that video
 
-    @contextmanager
-    def reading(self, video: str, findings: Findings) -> Iterator[None]:
-        """As `findings.collecting`, and notes whose fault it is."""
-        try:
-            yield
-        except InputError as error:
-            findings.errors.append(str(error))
-            self.faults[str(error)] = video
+    def blame(self, video: str, error: InputError, findings: Findings) -> None:
+        findings.errors.append(str(error))
+        self.faults[str(error)] = video

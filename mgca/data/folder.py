@@ -44,7 +44,7 @@ def read_annotations(root: Path, layout: Layout, described: Collection[str], fin
     path = annotation_file(root, layout)
     if others := [] if layout.annotations else _annotation_files(root)[1:]:
         findings.warnings.append(f"{path} is read, and not {' or '.join(map(str, others))}.")
-    return read_truth(path, findings, root / layout.videos, described)
+    return read_truth(path, findings, root / layout.videos, {*described, *map(name_key, layout.skip_labels)})
 
 
 def missing_parts(root: Path, layout: Layout, needs: Needs) -> dict[Path, str]:
@@ -67,7 +67,9 @@ def _wanted(truth: Truth, layout: Layout, reader: MediaReader, findings: Finding
             with findings.collecting():
                 videos[known] = videos.setdefault(known, listing).merged(listing, name)
     entries = [one for one in truth.entries if one.video in names and name_key(one.label) not in labels]
-    return Truth(videos, [replace(entry, video=names[entry.video]) for entry in entries])
+    return Truth(
+        videos, [e if names[e.video] == e.video else replace(e, video=names[e.video]) for e in entries]
+    )
 
 
 def read_descriptions(path: Path, findings: Findings) -> dict[str, tuple[str, str]]:

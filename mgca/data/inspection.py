@@ -6,11 +6,11 @@ from pathlib import Path
 
 from mgca.config.params import Params
 from mgca.config.sources import Layout
-from mgca.data.annotations import convertible_in
 from mgca.data.benchmarks import BENCHMARKS
 from mgca.data.dataset import Dataset
 from mgca.data.findings import Findings
 from mgca.data.folder import annotation_file, missing_parts, read_folder
+from mgca.data.formats.recognition import convertible_in
 from mgca.data.media import Needs
 from mgca.data.probes import Probes
 from mgca.data.splits import PUBLISHED_RATIOS, Split, make_splits, split_file

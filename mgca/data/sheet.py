@@ -16,11 +16,10 @@ from mgca.errors import InputError
 SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # rows
 _ALIASES = {"video-id": "video", "t-start": "start", "t-end": "end"}  # ActivityNet's and ActionFormer's
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?(\d+(?:[.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]\d(?:[.,]\d+)?)")
+_CLOCK = re.compile(r"(?:(\d{1,9}):(?=[0-5]?\d:))?(\d{1,9}):([0-5]\d(?:[.,]\d+)?)")
 _FORMULA = re.compile(r"'*[=+@\t\r-]")
-_GUARDED = re.compile(f"'{_FORMULA.pattern}")
 
 
 def spreadsheet_text(text: str) -> str:
@@ -36,7 +35,7 @@ def is_time(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell) or _CLOCK.fullmatch(cell))
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Row:
     line: int
     cells: dict[str, str]
@@ -48,6 +47,7 @@ class Sheet:
     separator: str
     rows: list[Row]
     others: dict[str, set[str]] = field(default_factory=dict)  # the cells of the columns not asked for
+    titles: Mapping[str, str] = field(default_factory=dict)  # what the file calls a column, for messages
 
     def place(self, row: Row) -> str:
         return f"{self.name}, line {row.line}"
@@ -55,27 +55,31 @@ class Sheet:
     def error(self, row: Row, problem: str) -> InputError:
         return InputError(f"{self.place(row)}: {problem}")
 
+    def _title(self, column: str) -> str:
+        return self.titles.get(column, column)
+
     def text(self, row: Row, column: str) -> str:
-        if not row.cells[column]:
-            raise self.error(row, f"{column} is empty. Fill it in or remove the row.")
-        return row.cells[column][1:] if _GUARDED.match(row.cells[column]) else row.cells[column]
+        if not (cell := row.cells[column]):
+            raise self.error(row, f"{self._title(column)} is empty. Fill it in or remove the row.")
+        return cell[1:] if cell[0] == "'" and _FORMULA.match(cell) else cell
 
     def number(self, row: Row, column: str) -> float:
         cell = self.text(row, column)
         if not _NUMBER.fullmatch(cell) or not math.isfinite(value := float(cell.replace(",", "."))):
             clock = ", or a time, such as 20:34.5" if column in ("start", "end", "duration") else ""
-            raise self.error(row, f"{column} is {cell!r}. Write a plain number, such as 1234.5{clock}.")
-        if _MAYBE_THOUSANDS.fullmatch(cell) and not self._is_decimal_mark(cell[-4]):
+            fix = f"Write a plain number, such as 1234.5{clock}."
+            raise self.error(row, f"{self._title(column)} is {cell!r}. {fix}")
+        if cell[-4:-3] in ".," and _MAYBE_THOUSANDS.fullmatch(cell) and not self._is_decimal_mark(cell[-4]):
             raise self.error(
                 row,
-                f"{column} is {cell!r}, where {cell[-4]!r} could mark decimals or thousands. "
+                f"{self._title(column)} is {cell!r}, where {cell[-4]!r} could mark decimals or thousands. "
                 f"Write {cell[:-4]}{cell[-3:]} or {cell[:-4]}.{cell[-3:]}0.",
             )
         return value
 
     def seconds(self, row: Row, column: str) -> float:
         """Seconds, from a number or from `[hh:]mm:ss[.s]`."""
-        if clock := _CLOCK.fullmatch(row.cells[column]):
+        if ":" in row.cells[column] and (clock := _CLOCK.fullmatch(row.cells[column])):
             hours, minutes, seconds = clock.groups("0")
             return int(hours) * 3600 + int(minutes) * 60 + float(seconds.replace(",", "."))
         return self.number(row, column)
@@ -93,12 +97,7 @@ class Sheet:
     def _marks(self) -> tuple[set[str], set[str], bool]:
         """The marks that must be decimal, those that might group thousands, and whether a number has none."""
         columns = ("start", "end", "score", "duration", "fps")
-        cells = [
-            cell
-            for row in self.rows
-            for name in columns
-            if _NUMBER.fullmatch(cell := row.cells.get(name, ""))
-        ]
+        cells = list(filter(is_number, {row.cells.get(name, "") for row in self.rows for name in columns}))
         certain: set[str] = set()
         doubtful: set[str] = set()
         for cell in cells:
@@ -176,13 +175,14 @@ def read_sheet(
         raise InputError(f"{document} has two columns named {twice[0]}. Rename or remove one.")
     width = max(index for index, name in enumerate(header) if name) + 1
     unasked = {index: name for index, name in enumerate(header[:width]) if index not in wanted.values()}
-    sheet = Sheet(str(document), separator, [], {name: set() for name in unasked.values()})
-    previous = header_line
+    sheet = Sheet(str(document), separator, [], {name: set() for name in unasked.values()}, given)
+    previous, corner = header_line, ""
     for line, cells in records(document, separator):
         if line <= header_line:
+            corner = _title(cells[0]) if cells else ""
             continue
         first, previous = previous + 1, line
-        if not any(cells) or (len(cells) == len(header) and _as_header(cells) == header):
+        if not any(cells) or (_title(cells[0]) == corner and _as_header(cells) == header):
             continue
         if any(cells[width:]):
             findings.errors.append(

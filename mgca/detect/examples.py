@@ -12,11 +12,11 @@ import numpy as np
 
 from mgca.config.settings import Decoding
 from mgca.config.sources import Layout, TextEncoder
-from mgca.data.annotations import convertible_in
 from mgca.data.class_list import lists_in
 from mgca.data.file_index import Item
 from mgca.data.findings import Findings
 from mgca.data.folder import annotation_file, read_annotations, read_descriptions
+from mgca.data.formats.recognition import convertible_in
 from mgca.data.instances import fault_of
 from mgca.data.links import walk_files
 from mgca.data.names import in_any_case, is_code, name_key, spellings

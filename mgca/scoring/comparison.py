@@ -55,7 +55,7 @@ def _subsets(truth: Truth, spelling: Mapping[str, str]) -> dict[str, str]:
 
 def _respelled(entries: Sequence[Entry], spelling: Mapping[str, str]) -> list[Entry]:
     names = {name: spelling.get(video_key(name), name) for name in {entry.video for entry in entries}}
-    return [replace(entry, video=names[entry.video]) for entry in entries]
+    return [one if names[one.video] == one.video else replace(one, video=names[one.video]) for one in entries]
 
 
 def _without_reversed(instances: Sequence[Entry], notes: list[str]) -> list[Entry]:

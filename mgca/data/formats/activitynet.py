@@ -7,6 +7,7 @@ from pydantic import AliasChoices, BaseModel, Field, FiniteFloat
 from mgca.data.documents import Document, parsed
 from mgca.data.entries import Entry, Listing
 from mgca.data.formats.reading import Reading
+from mgca.errors import InputError
 
 NAME = "ActivityNet's JSON"
 _OWNER = "ActivityNet"
@@ -23,7 +24,7 @@ class _Detection(_Instance):
     score: FiniteFloat
 
 
-class _Member(BaseModel):
+class _Member(BaseModel, str_strip_whitespace=True, str_to_lower=True):
     subset: str | None = None
 
 
@@ -39,7 +40,11 @@ class _TruthFile(BaseModel):
 
 
 class _ResultsFile(BaseModel):
-    results: dict[str, list[_Detection]]
+    results: dict[str, Any]
+
+
+class _Detections(BaseModel):
+    results: list[_Detection]
 
 
 def _is_unwrapped(content: dict[str, Any]) -> bool:
@@ -56,16 +61,30 @@ def recognizes(document: Document) -> bool:
 
 
 def _read_video(name: str, value: object, place: str, reading: Reading) -> None:
-    truth, subset = reading.truth, (parsed(_Member, value, place, _OWNER).subset or "").strip().casefold()
-    reading.list_video(name, Listing(place, subset or None))
-    video = parsed(_Video, value, place, _OWNER)
+    try:
+        video = parsed(_Video, value, place, _OWNER)
+    except InputError:  # its subset says whether the fault matters
+        reading.list_video(name, Listing(place, parsed(_Member, value, place, _OWNER).subset or None))
+        raise
     fps = video.fps or (video.frame and video.duration and video.frame / video.duration)
-    reading.list_video(name, Listing(place, None, video.duration, fps))
+    reading.list_video(name, Listing(place, video.subset or None, video.duration, fps))
     for number, annotation in enumerate(video.annotations or [], 1):
-        with truth.reading(name, reading.findings):
+        try:
             one = parsed(_Instance, annotation, within := f"{place}, annotation {number}", _OWNER)
             label_id = None if one.label_id is None else str(one.label_id)
-            truth.entries.append(Entry(within, name, one.label, *one.segment, label_id=label_id))
+            reading.truth.entries.append(Entry(within, name, one.label, *one.segment, label_id=label_id))
+        except InputError as error:
+            reading.truth.blame(name, error, reading.findings)
+
+
+def _read_results(document: Document, reading: Reading) -> None:
+    results = parsed(_ResultsFile, document.json, str(document), _OWNER).results
+    for name, value in results.items():
+        reading.list_video(name, Listing(place := f"{document}, video {name}"))
+        found = parsed(_Detections, {"results": value}, place, _OWNER).results
+        reading.truth.entries.extend(
+            [Entry(place, name, one.label, *one.segment, one.score) for one in found]
+        )
 
 
 def read(document: Document, reading: Reading) -> None:
@@ -75,14 +94,14 @@ def read(document: Document, reading: Reading) -> None:
     )
     reading.take_scores(document, is_scored)
     if is_scored:
-        for name, found in parsed(_ResultsFile, content, str(document), _OWNER).results.items():
-            reading.list_video(name, Listing(place := f"{document}, video {name}"))
-            reading.truth.entries.extend(Entry(place, name, d.label, *d.segment, d.score) for d in found)
+        _read_results(document, reading)
         return
     is_unwrapped = _is_unwrapped(content)
     videos = content if is_unwrapped else parsed(_TruthFile, content, str(document), _OWNER).database
     for key, value in videos.items():
         # MMAction2 keys a video by its file, which has `v_` before its id.
         name = key[2:] if is_unwrapped and key.startswith("v_") and key[2:] not in videos else key
-        with reading.truth.reading(name, reading.findings):
+        try:
             _read_video(name, value, f"{document}, video {key}", reading)
+        except InputError as error:
+            reading.truth.blame(name, error, reading.findings)

@@ -10,22 +10,28 @@ from mgca.data.sheet import Row, Sheet, has_columns, is_number, read_sheet
 
 NAME = "BORIS's aggregated events"
 _TITLES = {"observation": "Observation id", "label": "Behavior", "start": "Start (s)", "end": "Stop (s)"}
-_NEWER = {"files": "Source", "durations": "Media duration (s)"}
+_NEWER = {"files": "Source"}
 _OLDER = {"file": "Media file"}
-_OPTIONAL = {"offset": "Time offset (s)", "duration": "Total length", "kind": "Behavior type"}
+_OPTIONAL = {
+    "offset": "Time offset (s)",
+    "duration": "Total length",
+    "kind": "Behavior type",
+    "durations": "Media duration (s)",
+}
 _SLACK = 0.5  # seconds by which players differ on a file's length
 _Playlist = list[tuple[str, float]]  # each file, with its seconds
 
 
 def recognizes(document: Document) -> bool:
-    return any(has_columns(document, "Observation id", "Behavior", end) for end in ("Start (s)", "Stop (s)"))
+    signs = "Start (s)", "Stop (s)", "Duration (s)"  # so that a message can name a column that is missing
+    return any(has_columns(document, "Observation id", "Behavior", one) for one in signs)
 
 
 def _stated_playlist(sheet: Sheet, row: Row) -> _Playlist:
     """The first player's, from `player #1:a.mp4;b.mp4|player #2:c.mp4`."""
-    first = re.split(r"(?i)\|?player #\d+: ?", row.cells["files"])[1]
-    files, lengths = first.split(";"), row.cells["durations"].partition("|")[0].split(";")
-    if len(files) == 1 or len(lengths) == 1 == len([one for one in files if "." in one]):
+    first = re.split(r"(?i)\|?player #\d*:? ?", row.cells["files"])[1]
+    files, lengths = first.split(";"), row.cells.get("durations", "").partition("|")[0].split(";")
+    if len(files) == 1 or (len(lengths) == 1 and is_number(lengths[0])):  # a name may hold a semicolon
         return [(first, float("inf"))]
     if len(files) != len(lengths) or not all(is_number(one.strip()) for one in lengths):
         raise sheet.error(row, "there is not a duration for each media file. Export the events again.")

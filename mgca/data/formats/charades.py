@@ -9,7 +9,7 @@ from mgca.data.names import ROLES
 from mgca.data.sheet import Row, Sheet, has_columns, read_sheet
 
 NAME = "Charades' CSV"
-_ACTION = re.compile(r"(\S+)\s+(\d+(?:[.,]\d+)?)\s+(\d+(?:[.,]\d+)?)")
+_ACTION = re.compile(r"(\S+)\s+(\d{1,9}(?:[.,]\d+)?)\s+(\d{1,9}(?:[.,]\d+)?)")
 
 
 def recognizes(document: Document) -> bool:

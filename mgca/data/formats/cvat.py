@@ -76,14 +76,14 @@ def _clock(document: Document, task: _Task, reading: Reading) -> Callable[[int],
     """The time at which a frame appears. A phone's frames are not evenly spaced."""
     if not (file := reading.file_of(task.video)):
         if fps := reading.options.fps:
-            reading.used.add("fps")
+            reading.uses_fps = True
             return lambda frame: frame / fps
         where = f", which is not in {reading.options.videos}" if reading.index else ""
         raise reading.needs(document, f"is CVAT's export, in frames of {task.video}{where}", "--videos DIR")
     from mgca.io.timeline import timeline_of
 
     if not (line := timeline_of(file, fps=reading.options.fps)).timed:
-        reading.used.add("fps")
+        reading.uses_fps = True
     edges = [*sorted(line.times[line.shown].tolist()), line.duration]
 
     def seconds(frame: int) -> float:

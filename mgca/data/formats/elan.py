@@ -87,6 +87,8 @@ def read(document: Document, reading: Reading) -> None:
             else:
                 times = ((origin + _milliseconds(time, place)) / 1000 for time in (start, end))
                 found.append(Annotation(place, video, name, one.findtext("*", "").strip(), *times))
-    add_annotations(found, reading, is_ours=root.get("AUTHOR") == "mgca")
-    if not spans:
+    add_annotations(found, reading, is_ours := root.get("AUTHOR") == "mgca")
+    if not spans and is_ours:  # every detection was deleted
         reading.list_video(video, Listing(str(document)))
+    elif not spans:
+        reading.leave_out("files with no annotation, which may not have been labelled yet", document)

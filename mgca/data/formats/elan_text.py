@@ -6,7 +6,7 @@ Begin, end and perhaps duration each fill as many columns as there are ways of w
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from urllib.parse import unquote
 
@@ -29,20 +29,21 @@ class _Layout:
     line: int  # the first of the annotations
     start: int  # columns
     end: int
-    values: int
+    value: int
     unit: float | None = None  # seconds; unknown without a header
-    tiers: Sequence[str] = ()  # of the columns from `values` on, if each has its own
+    tiers: Mapping[int, str] | None = None  # if each has a column, in place of `value`
 
 
 def _by_header(separator: str, line: int, cells: list[str]) -> _Layout | None:
-    ways = [match[1].lower() for cell in cells if (match := _TITLE.fullmatch(cell))]
-    if not _TITLE.fullmatch(cells[0]) or ways[0] not in ways[1:]:
+    """In English the titles say which is which. In other languages their order does."""
+    ways = {at: match[1].lower() for at, cell in enumerate(cells) if (match := _TITLE.fullmatch(cell))}
+    titles = [cell.casefold() for cell in cells]
+    times = sorted((at for at in ways if titles[at][:3] != "dur"), key=lambda at: titles[at][:5] != "begin")
+    ends = [at for at in times[1:] if ways[at] == ways[times[0]]]
+    if not ends or "tier" in titles:
         return None
-    if cells[end := ways.index(ways[0], 1)].casefold().startswith("dur"):
-        return None
-    return _Layout(
-        separator, line + 1, 0, end, len(ways), 1e-3 if ways[0] == "msec" else 1, cells[len(ways) :]
-    )
+    tiers = {at: cell for at, cell in enumerate(cells) if at not in ways}
+    return _Layout(separator, line + 1, times[0], ends[0], 0, 1e-3 if ways[ends[0]] == "msec" else 1, tiers)
 
 
 def _value(cell: str) -> float:
@@ -72,11 +73,11 @@ def _columns_of(cells: list[str]) -> tuple[int, int, int] | None:
 
 def _by_cells(separator: str, rows: list[tuple[int, list[str]]]) -> _Layout | None:
     timed = [(line, cells) for line, cells in rows if sum(map(is_time, cells)) > 1]
-    if not timed:
+    if not (found := Counter(filter(None, (_columns_of(cells) for _, cells in timed)))):
         return None
-    [(columns, count)] = Counter(_columns_of(cells) for _, cells in timed).most_common(1)
+    [(columns, count)] = found.most_common(1)
     above = [cells for line, cells in rows if line < timed[0][0] and sum(map(bool, cells)) > 3]
-    if not columns or count <= len(timed) / 2 or any(cells[0].casefold() != "tier" for cells in above):
+    if count < len(timed) / 2 or any(cells[0].casefold() != "tier" for cells in above):
         return None
     return _Layout(separator, timed[0][0], *columns)
 
@@ -109,8 +110,11 @@ def _rows(document: Document, layout: _Layout) -> Iterator[tuple[int, str, list[
             linked, is_first = unquote(media[1]) if is_first else linked, False
         elif len(filled) == len(files) == 1:
             linked, named, is_first = "", files[0], True
-        elif filled and line >= layout.line and not _TITLE.fullmatch(filled[0]):
-            is_first, padding = True, [""] * (layout.values + len(layout.tiers) + 1)
+        elif filled and line >= layout.line and not any(map(_TITLE.fullmatch, filled)):
+            is_first, padding = (
+                True,
+                [""] * (1 + max(layout.start, layout.end, layout.value, *layout.tiers or ())),
+            )
             yield line, linked or (files[-1] if files else named), cells + padding
 
 
@@ -133,9 +137,9 @@ def read(document: Document, reading: Reading) -> None:
         raise sheet.error(times[0], f"the times are timecodes. {_AGAIN}.")
     unit = layout.unit or _unit(sheet)
     for row, (_, video, cells) in zip(times, rows, strict=True):
-        values = [(cells[0] if layout.start else "default", cells[layout.values])]
-        if layout.tiers:
-            pairs = zip(layout.tiers, cells[layout.values :], strict=False)
+        values = [(cells[0] if layout.start else "default", cells[layout.value])]
+        if layout.tiers is not None:
+            pairs = [(tier, cells[at]) for at, tier in layout.tiers.items()]
             values = [(tier, value) for tier, value in pairs if value and not value.lower().endswith(".eaf")]
         with reading.findings.collecting():
             place, span = sheet.place(row), [unit * sheet.seconds(row, column) for column in row.cells]

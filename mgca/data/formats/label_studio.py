@@ -23,6 +23,7 @@ from mgca.errors import InputError
 
 NAME = "Label Studio's export"
 _UPLOAD = re.compile(r"(.*upload/(?:\d+/)?[0-9a-f]{8})-([^/]+)")
+_Labels = Annotated[list[str], Field(max_length=100)]  # each is an instance in every range
 _Frame = Annotated[int, Field(ge=0, lt=2**53)]
 
 
@@ -33,10 +34,10 @@ class _Range(BaseModel):
 
 class _Value(BaseModel, coerce_numbers_to_str=True):
     ranges: list[_Range] | None = None
-    timelinelabels: list[str] = []
+    timelinelabels: _Labels = []
     start: FiniteFloat | str | None = None  # text, in a region of a web page
     end: FiniteFloat | str | None = None
-    labels: list[str] = []
+    labels: _Labels = []
     text: Any = None
 
 
@@ -105,7 +106,7 @@ def _path(task: _Task, place: str, originals: Mapping[str, list[str]]) -> str:
 
 
 def _rate(document: Document, reading: Reading) -> float:
-    reading.used.add("fps")
+    reading.uses_fps = True
     if reading.options.fps is None:
         problem = (
             "is Label Studio's export, in frames at a rate that it does not hold: the frameRate of the "

@@ -2,13 +2,13 @@
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from mgca.data.entries import Entry, Listing, Truth
-from mgca.data.findings import Findings
+from mgca.data.findings import Findings, first_few
 from mgca.data.names import name_key, without_suffix
 from mgca.data.video_index import VideoIndex
 from mgca.errors import InputError
@@ -27,6 +27,10 @@ class Options:
     tiers: Sequence[str] = ()
 
 
+def convert_command(source: Path, output: Path) -> str:
+    return shlex.join(["mgca", "convert", str(source), "-o", str(output)])
+
+
 class NeedsOption(Exception):
     """Not gathered with the faults of rows and files, as all the others would say the same."""
 
@@ -41,16 +45,15 @@ class Reading:
     format: str = ""
     files: list[Path] = field(default_factory=list)  # all that was read
     is_scored: bool = False
-    used: set[str] = field(default_factory=set)  # the options that had a part in it
+    uses_fps: bool = False
     tiers: dict[str, str] = field(default_factory=dict)  # all that were met, by their keys
     _left_out: dict[str, tuple[int, str]] = field(default_factory=dict)
     _paths: dict[str, None] = field(default_factory=dict)
 
     def needs(self, place: object, problem: str, options: str) -> NeedsOption:
-        output = self.source.with_name("annotations.csv") if self.source.name else Path("annotations.csv")
+        output = self.source.parent / "annotations.csv"
         output = output.with_stem("converted") if output.exists() or self.scores else output
-        command = shlex.join(["mgca", "convert", str(self.source), "-o", str(output)])
-        return NeedsOption(f"{place} {problem}. Run: {command} {options}")
+        return NeedsOption(f"{place} {problem}. Run: {convert_command(self.source, output)} {options}")
 
     def leave_out(self, what: str, place: object) -> None:
         count, first = self._left_out.get(what, (0, str(place)))
@@ -81,7 +84,6 @@ class Reading:
         self.is_scored = is_scored
 
     def takes_tier(self, name: str, by_default: bool = True) -> bool:
-        self.used.add("tiers")
         self.tiers[name_key(name)] = name
         return name_key(name) in map(name_key, self.options.tiers) if self.options.tiers else by_default
 
@@ -115,10 +117,16 @@ class Reading:
         for name, own in shared.items():
             if len(own) > 1:
                 self.findings.warnings.append(f"{self.source}: {' and '.join(own)} are one video, {name}.")
+        if not self.index and (apart := [name for name in shared if "/" in name]):
+            some = ", ".join(first_few(apart, 4))
+            self.findings.warnings.append(
+                f"{self.source}: files of one name are told apart by folder: {some}"
+            )
         listings, self.truth = self.truth.videos, replace(self.truth, videos={})
         for video, listing in listings.items():
             self.list_video(names.get(video, video), listing)
-        self.truth.entries[:] = [replace(e, video=names.get(e.video, e.video)) for e in self.truth.entries]
+        for entry in self.truth.entries:
+            entry.video = names.get(entry.video, entry.video)
         self.truth.faults.update({fault: names.get(one, one) for fault, one in self.truth.faults.items()})
 
 
@@ -129,8 +137,15 @@ def _tails(path: str) -> list[str]:
 
 
 def _shortest_ends(paths: Collection[str]) -> dict[str, str]:
-    def ends(path: str) -> Iterable[str]:
-        return dict.fromkeys(end for tail in _tails(path) for end in (without_suffix(tail), tail))
-
-    counts = Counter(end.casefold() for path in paths for end in ends(path))
-    return {path: next((end for end in ends(path) if counts[end.casefold()] == 1), path) for path in paths}
+    """Names without folder or suffix are tried first, as they nearly always differ."""
+    stems = {path: without_suffix(path.rpartition("/")[2]) for path in paths}
+    counts = Counter(stem.casefold() for stem in stems.values())
+    ends = {
+        path: list(dict.fromkeys(end for tail in _tails(path) for end in (without_suffix(tail), tail)))
+        for path, stem in stems.items()
+        if counts[stem.casefold()] > 1
+    }
+    counts = Counter(end.casefold() for own in ends.values() for end in own)
+    return stems | {
+        path: next((e for e in own if counts[e.casefold()] == 1), path) for path, own in ends.items()
+    }

@@ -9,6 +9,7 @@ from mgca.data.entries import Entry, Listing, Truth
 from mgca.data.formats.reading import Reading
 from mgca.data.names import ROLES
 from mgca.data.sheet import Row, Sheet, has_columns, read_sheet, spreadsheet_text
+from mgca.errors import InputError
 
 NAME = "a table"
 COLUMNS = ("video", "label", "start", "end")
@@ -19,19 +20,20 @@ def recognizes(document: Document) -> bool:
     return has_columns(document, *COLUMNS)
 
 
-def _time(sheet: Sheet, row: Row, column: str, fps: float | None) -> float:
-    if fps is None:
-        return sheet.seconds(row, column)
+def _frames(sheet: Sheet, row: Row, column: str) -> float:
     if not (frame := sheet.number(row, column)).is_integer():
-        raise sheet.error(row, f"{column} is {frame:g}, which is no frame. Leave out --fps for seconds.")
-    return frame / fps
+        raise sheet.error(row, f"{frame:g} is no frame. Leave out --fps where times are seconds.")
+    return frame
 
 
-def _entry(sheet: Sheet, row: Row, reading: Reading, fps: float | None) -> Entry:
-    names = sheet.text(row, "video"), sheet.text(row, "label")
-    times = _time(sheet, row, "start", fps), _time(sheet, row, "end", fps)
-    score = sheet.number(row, "score") if reading.is_scored else 1.0
-    return Entry(sheet.place(row), *names, *times, score, row.cells.get("label_id") or None)
+def _entry(sheet: Sheet, row: Row, video: str, is_scored: bool, fps: float | None) -> Entry:
+    label = sheet.text(row, "label")
+    if fps:
+        start, end = _frames(sheet, row, "start") / fps, _frames(sheet, row, "end") / fps
+    else:
+        start, end = sheet.seconds(row, "start"), sheet.seconds(row, "end")
+    score = sheet.number(row, "score") if is_scored else 1.0
+    return Entry(sheet.place(row), video, label, start, end, score, row.cells.get("label_id") or None)
 
 
 def listing_of(sheet: Sheet, row: Row, subset: str | None = None) -> Listing:
@@ -61,27 +63,42 @@ def _sheet(document: Document, reading: Reading) -> Sheet:
     return sheet
 
 
+def _list_video(sheet: Sheet, row: Row, reading: Reading) -> str | None:
+    """A fault in its name or subset is not this video's alone, since those decide what is scored."""
+    video = None
+    with reading.findings.collecting():
+        video = sheet.text(row, "video")
+        reading.list_video(video, Listing(sheet.place(row), row.cells.get("subset", "").casefold() or None))
+    if video and (row.cells.get("duration") or row.cells.get("fps")):
+        try:
+            reading.list_video(video, listing_of(sheet, row))
+        except InputError as error:
+            reading.truth.blame(video, error, reading.findings)
+    return video
+
+
 def read(document: Document, reading: Reading) -> None:
-    sheet, truth, findings = _sheet(document, reading), reading.truth, reading.findings
+    sheet = _sheet(document, reading)
     fps = reading.options.fps if reading.options.columns else None
-    reading.used |= {"fps"} if fps else set()
+    reading.uses_fps = bool(fps)
     labelled = [row for row in sheet.rows if row.cells["label"]]
     reading.take_scores(
         document, reading.scores or (bool(labelled) and all(row.cells.get("score") for row in labelled))
     )
-    stated = set()
+    previous = None
     for row in sheet.rows:
-        with findings.collecting():
-            video, cells = sheet.text(row, "video"), row.cells
-            if (said := (video, cells.get("subset"), cells.get("duration"), cells.get("fps"))) not in stated:
-                stated.add(said)
-                with findings.collecting():
-                    reading.list_video(video, Listing(sheet.place(row), (said[1] or "").casefold() or None))
-                with truth.reading(video, findings):
-                    reading.list_video(video, listing_of(sheet, row))
-            if cells["label"] or cells["start"] or cells["end"]:  # else a video with no instance
-                with truth.reading(video, findings):
-                    truth.entries.append(_entry(sheet, row, reading, fps))
+        cells = row.cells
+        if (
+            said := (cells["video"], cells.get("subset"), cells.get("duration"), cells.get("fps"))
+        ) != previous:
+            previous, video = said, _list_video(sheet, row, reading)
+        if not video:
+            previous = None  # so that each such row is named
+        elif cells["label"] or cells["start"] or cells["end"]:  # else a video with no instance
+            try:
+                reading.truth.entries.append(_entry(sheet, row, video, reading.is_scored, fps))
+            except InputError as error:
+                reading.truth.blame(video, error, reading.findings)
 
 
 def _cell(value: object) -> str:

@@ -4,18 +4,17 @@ A file such as `HighJump_test.txt` holds one class's `video start end`. A run of
 `video start end class_index score`.
 """
 
-import re
 from collections.abc import Iterator
 
 from mgca.data.documents import Document
 from mgca.data.entries import Entry, Listing
 from mgca.data.formats.reading import Reading
-from mgca.data.names import ROLES
+from mgca.data.names import ROLES, without_suffix
 from mgca.data.sheet import SEPARATORS, Row, Sheet, is_time
+from mgca.errors import InputError
 
 NAME = "THUMOS'14's text"
 _COLUMNS = ("video", "start", "end", "label", "score")
-_SUFFIX = re.compile(r"(?i)\.(mp4|mpe?g|avi)$")  # runs name the files
 _TITLE_WITHIN = 10  # lines
 
 
@@ -68,9 +67,11 @@ def read(document: Document, reading: Reading) -> None:
         else:
             reading.findings.errors.append(f"{document}, line {line}: write {' '.join(columns)}.")
     for row in sheet.rows:
-        video, place = _SUFFIX.sub("", row.cells["video"]), sheet.place(row)
-        with reading.truth.reading(video, reading.findings):
+        video, place = without_suffix(row.cells["video"]), sheet.place(row)
+        try:
             reading.list_video(video, Listing(place, subset.casefold() or None))
             times = sheet.seconds(row, "start"), sheet.seconds(row, "end")
             own = (f"{sheet.number(row, 'label'):g}", sheet.number(row, "score")) if is_run else (label, 1.0)
             reading.truth.entries.append(Entry(place, video, own[0], *times, own[1]))
+        except InputError as error:
+            reading.truth.blame(video, error, reading.findings)

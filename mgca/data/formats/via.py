@@ -64,8 +64,8 @@ def _json(text: str, place: str) -> Any:
 
 
 def _stated_attributes(document: Document) -> dict[str, _Attribute]:
-    """From a comment, which a spreadsheet saves as cells."""
-    if not (line := re.search(r"(?im)^\"?# ATTRIBUTES? = (.*)", document.text)):
+    """From a comment above the header."""
+    if not (line := re.search(r"(?im)^# ATTRIBUTES? = (.*)", document.text)):
         return {}
     text, place = line[1].rstrip(SEPARATORS + " "), f"{document}, ATTRIBUTE"
     found = _json(text, place)
