@@ -19,7 +19,7 @@ from mgca.model.layers import (
     StreamNorm,
     dropout_factors,
     max_pool,
-    repeated,
+    runs,
     store_apart,
     zero_biases,
 )
@@ -36,8 +36,13 @@ class _Streams(nn.Module):
         self.linear = BranchDense(width, branches=3)
 
     def forward(self, x: Tensor, centres: Tensor | None) -> Tensor:
-        x = self.conv(repeated(x, 3))
-        return self.linear(self.norm(x if centres is None else x.index_select(0, centres)))
+        streams = []
+        for own, (conv, norm, linear) in runs(
+            [self.conv, self.norm, self.linear], x, 3, x.numel() * x.shape[1]
+        ):
+            own = conv(own)
+            streams.append(linear(norm(own if centres is None else own.index_select(0, centres))))
+        return torch.cat(streams) if streams[1:] else streams[0]
 
 
 class Attention(nn.Module):
@@ -108,9 +113,9 @@ class ActionFormer(nn.Module):
         if self.training and network.channel_dropout:
             shape = layout.videos, videos[0].shape[1]
             kept_channels = dropout_factors(network.channel_dropout, shape, videos[0]).to(precision)
-        x = self.embedding(layout.pack(videos, precision, kept_channels), levels[0].blanks)
-        kept = iter(self._drop_paths(layout, [0, *range(len(levels))], x))
+        [x] = self.embedding(layout.pack(videos, precision, kept_channels), levels[0].blanks)
         x = x.to(videos[0].dtype)
+        kept = iter(self._drop_paths(layout, [0, *range(len(levels))], x))
         if network.position_encoding:
             x = x + sinusoids(levels[0].step, network.width)
         outputs, blanks = [], levels[0].blanks

@@ -44,10 +44,14 @@ def dense(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return _OnednnLinear.apply(x, weight, bias) if _suits_onednn(x, weight) else linear(x, weight, bias)
 
 
-def _convolve(x: Tensor, weight: Tensor, groups: int) -> Tensor:
+def _convolve(x: Tensor, weight: Tensor) -> Tensor:
     picture = x.view(1, 1, *x.shape).permute(0, 3, 1, 2)  # of one line, channels last
-    out = conv2d(picture, weight.unsqueeze(2), padding=(0, 1), groups=groups)
+    out = conv2d(picture, weight.unsqueeze(2), padding=(0, 1), groups=x.shape[1] // weight.shape[1])
     return out.permute(0, 2, 3, 1).flatten(0, 2)
+
+
+def _rows(x: Tensor, numbers: np.ndarray) -> Tensor:
+    return x.index_select(0, torch.from_numpy(numbers.ravel()))
 
 
 class _SparseGradient(torch.autograd.Function):
@@ -57,38 +61,34 @@ class _SparseGradient(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, groups: int) -> Tensor:
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return _convolve(x, weight, groups).detach()
+        return _convolve(x, weight).detach()
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, Tensor, None]:
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, Tensor]:
         (x, weight), [gradient] = ctx.saved_tensors, gradients
-        rows, inputs = len(x), weight.shape[1]
-        groups = x.shape[1] // inputs
-        gradient = pad(gradient, (0, 0, 1, 1)).view((rows + 2) * groups, -1)
-        live = (torch.linalg.vector_norm(gradient, dim=1) != 0).view(-1, groups).numpy()
+        rows, gradient = np.arange(len(x)), pad(gradient, (0, 0, 1, 1))
+        live = torch.linalg.vector_norm(gradient, dim=1).bool().numpy()
         live = live[:-2] | live[1:-1] | live[2:]
-        to_x, to_weight = torch.zeros_like(x) if ctx.needs_input_grad[0] else None, torch.empty_like(weight)
-        for group, (own, to_own) in enumerate(
-            zip(weight.chunk(groups), to_weight.chunk(groups), strict=True)
-        ):
-            count = (int(live[:, group].sum()) // _LIVE_MULTIPLE + 1) * _LIVE_MULTIPLE
-            chosen = np.argsort(~live[:, group], kind="stable")[:count] * groups + group
-            # For each row, the gradients of the outputs that it went into, by taps 0, 1 and 2.
-            taps = torch.from_numpy((chosen[:, None] + [2 * groups, groups, 0]).ravel())
-            reached, chosen = gradient.index_select(0, taps).view(len(chosen), -1), torch.from_numpy(chosen)
-            given = x.view(-1, inputs).index_select(0, chosen)
-            to_own.permute(2, 0, 1).copy_(_product(reached.T, given).view(3, -1, inputs))
-            if to_x is not None:
-                to_x.view(-1, inputs).index_add_(
-                    0, chosen, _product(reached, own.permute(2, 0, 1).flatten(0, 1))
-                )
-        return to_x, to_weight, None
+        # Some rows that have none go along, to round the count up.
+        spare = np.flatnonzero(~live)[: _LIVE_MULTIPLE - live.sum() % _LIVE_MULTIPLE]
+        live[spare] = True
+        if is_sparse := not live.all():
+            rows, x = rows[live], _rows(x, rows[live])
+        # For each row, the gradients of the outputs that it went into, by taps 0, 1 and 2.
+        reached = _rows(gradient, rows[:, None] + [2, 1, 0]).view(len(rows), -1)
+        to_weight = _product(reached.T, x).view(3, len(weight), -1).permute(1, 2, 0)
+        if not ctx.needs_input_grad[0]:
+            return None, to_weight
+        to_x = _product(reached, weight.permute(2, 0, 1).flatten(0, 1))
+        if is_sparse:
+            to_x = _rows(pad(to_x, (0, 0, 1, 0)), live.cumsum() * live)
+        return to_x, to_weight
 
 
-def convolve(x: Tensor, weight: Tensor, groups: int) -> Tensor:
+def convolve(x: Tensor, weight: Tensor) -> Tensor:
     """[rows, inputs] by [outputs, inputs / groups, 3], with zero past both ends."""
-    if weight.shape[1] > 1 and is_large_on_cpu(x, len(x) * weight.numel() // groups):
-        return _SparseGradient.apply(x, weight, groups)
-    return _convolve(x, weight, groups)
+    if weight.shape[1] == x.shape[1] and is_large_on_cpu(x, len(x) * weight.numel()):
+        return _SparseGradient.apply(x, weight)
+    return _convolve(x, weight)

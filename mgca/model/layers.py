@@ -1,10 +1,13 @@
 """Small layers over packed rows. Each computes in the type of its input.
 
 Like layers that would run one after another, such as the heads', are one layer with several branches. Their
-channels lie side by side, [rows, branches × width], and their weights end to end.
+weights lie end to end. Where operations take the time, the branches run together, with their channels side
+by side: [rows, branches × width]. Where arithmetic does, they run one by one, which suits the caches.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,80 +22,115 @@ NORM_EPS = 1e-6  # of the LayerNorms outside the transformer blocks, as in the a
 class Rounded(nn.Module):
     """A layer of ours whose weights may as well be held in the type of its input."""
 
+    def compute(self, weights: Sequence[Tensor], x: Tensor) -> Tensor:
+        """With the weights of any number of branches."""
+        raise NotImplementedError
+
+    def rounded(self, dtype: torch.dtype) -> list[Tensor]:
+        return [one.to(dtype) for one in self._parameters.values() if one is not None]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.compute(self.rounded(x.dtype), x)
+
+
+def runs(
+    layers: Sequence[Rounded], x: Tensor, branches: int, multiplications: int
+) -> Iterator[tuple[Tensor, Sequence[Callable[[Tensor], Tensor]]]]:
+    """The input and the layers of all branches together, or of each in turn. A branch has `multiplications`."""
+    if branches == 1 or not is_large_on_cpu(x, multiplications):
+        yield x if branches == 1 else torch.cat([x] * branches, dim=1), layers
+        return
+    shares = [[one.chunk(branches) for one in layer.rounded(x.dtype)] for layer in layers]
+    for branch in range(branches):
+        yield (
+            x,
+            [
+                partial(layer.compute, [one[branch] for one in own])
+                for layer, own in zip(layers, shares, strict=True)
+            ],
+        )
+
 
 class Exact(nn.Module):
     """A layer of ours whose weights stay in float32."""
 
 
-class Dense(nn.Linear, Rounded):
+class Dense(Rounded, nn.Linear):
     """A linear layer on [rows, channels]."""
 
-    def forward(self, x: Tensor) -> Tensor:
-        return dense(x, self.weight.to(x.dtype), self.bias.to(x.dtype))
+    def compute(self, weights: Sequence[Tensor], x: Tensor) -> Tensor:
+        return dense(x, *weights)
 
 
-class BranchDense(nn.Linear, Rounded):
+class BranchDense(Rounded, nn.Linear):
     """From [rows, branches × width] to [branches, rows, width]."""
 
     def __init__(self, width: int, branches: int) -> None:
         super().__init__(width, branches * width)
 
-    def forward(self, x: Tensor) -> Tensor:
-        rows, width = len(x), self.in_features
-        x, weight = x.view(rows, -1, width), self.weight.to(x.dtype).view(-1, width, width)
-        bias = self.bias.to(x.dtype).view(-1, 1, width)
-        if is_large_on_cpu(x, rows * width**2):
-            branches = zip(x.unbind(1), weight, bias.squeeze(1), strict=True)
-            return torch.stack([dense(own.contiguous(), *parameters) for own, *parameters in branches])
-        return torch.baddbmm(bias, x.transpose(0, 1), weight.mT)
+    def compute(self, weights: Sequence[Tensor], x: Tensor) -> Tensor:
+        (weight, bias), width = weights, self.in_features
+        if len(weight) == width:
+            return dense(x, weight, bias)[None]
+        by_branch = x.view(len(x), -1, width).transpose(0, 1)
+        return torch.baddbmm(bias.view(-1, 1, width), by_branch, weight.view(-1, width, width).mT)
 
 
 class StreamNorm(nn.LayerNorm, Exact):
     """Of the residual stream."""
 
 
-class Norm(nn.LayerNorm, Rounded):
-    """A LayerNorm of each branch.
-
-    Its scale and bias are applied apart, since a CPU's kernel would sum their gradients in bfloat16.
-    """
+class Norm(Rounded, nn.LayerNorm):
+    """A LayerNorm of each branch."""
 
     def __init__(self, width: int, branches: int, eps: float = 1e-5) -> None:
         super().__init__(branches * width, eps)
         self.width = width
 
-    def forward(self, x: Tensor) -> Tensor:
-        normed = torch.layer_norm(x.reshape(-1, self.width), [self.width], eps=self.eps).view(x.shape)
-        return (normed * self.weight.to(x.dtype)).add_(self.bias.to(x.dtype))
+    def compute(self, weights: Sequence[Tensor], x: Tensor) -> Tensor:
+        scale, bias = weights
+        if len(scale) == self.width:
+            # In bfloat16, a CPU's kernel loses up to a third of the bias's gradient as it sums the rows.
+            exact = torch.promote_types(x.dtype, torch.float32) if x.is_cpu else x.dtype
+            return torch.layer_norm(x.to(exact), [self.width], scale.to(exact), bias.to(exact), self.eps).to(
+                x.dtype
+            )
+        normed = torch.layer_norm(x.view(-1, self.width), [self.width], eps=self.eps)
+        return (normed.view(x.shape) * scale).add_(bias)
 
 
-class Conv(nn.Conv1d, Rounded):
+class Conv(Rounded, nn.Conv1d):
     """A convolution of kernel 3 along [rows, channels]. Blank input rows must be zero."""
 
     def __init__(self, inputs: int, outputs: int, groups: int) -> None:
         super().__init__(inputs, outputs, kernel_size=3, groups=groups, bias=False)
         self.weight.data = self.weight.data.mT.contiguous().mT  # channels last in memory, as the rows are
 
-    def forward(self, x: Tensor) -> Tensor:
-        return convolve(x, self.weight.to(x.dtype), self.groups)
+    def compute(self, weights: Sequence[Tensor], x: Tensor) -> Tensor:
+        return convolve(x, *weights)
 
 
 class ConvStack(nn.Module):
-    """In each branch, twice: convolution, LayerNorm, ReLU."""
+    """In each branch, twice: convolution, LayerNorm, ReLU. It gives a [rows, width] for each branch."""
 
     def __init__(self, inputs: int, width: int, branches: int = 1) -> None:
         super().__init__()
+        self.width, self.branches = width, branches
         self.convs = nn.ModuleList(
             Conv(branches * each, branches * width, branches) for each in (inputs, width)
         )
         self.norms = nn.ModuleList(Norm(width, branches, NORM_EPS) for _ in self.convs)
 
-    def forward(self, x: Tensor, blanks: Tensor) -> Tensor:
-        for conv, norm in zip(self.convs, self.norms, strict=True):
-            x = norm(conv(x))
-            x.detach().index_fill_(0, blanks, 0)  # the ReLU then passes them no gradient
-            x = x.relu_()
-        return x
+    def forward(self, x: Tensor, blanks: Tensor) -> list[Tensor]:
+        outputs: list[Tensor] = []
+        layers: list[Any] = [*self.convs, *self.norms]
+        for own, run in runs(layers, x, self.branches, 3 * x.numel() * self.width):
+            for conv, norm in zip(run[:2], run[2:], strict=True):
+                own = norm(conv(own))
+                own.detach().index_fill_(0, blanks, 0)  # the ReLU then passes them no gradient
+                own = own.relu_()
+            outputs += [own] if own.shape[1] == self.width else own.split(self.width, dim=1)
+        return outputs
 
 
 class Readout(nn.Conv1d, Exact):
@@ -106,19 +144,17 @@ class Readout(nn.Conv1d, Exact):
     def __init__(self, width: int, biases: Sequence[list[float]]) -> None:
         self.sizes = [len(own) for own in biases]
         super().__init__(width, sum(self.sizes), kernel_size=3)
+        self.weight.data = self.weight.data.mT.contiguous().mT
         self.bias = nn.Parameter(torch.tensor([bias for own in biases for bias in own]))
 
-    def forward(self, x: Tensor) -> Sequence[Tensor]:  # type: ignore[override]
-        kernels = self.weight.transpose(0, 1).flatten(1).split([3 * size for size in self.sizes], dim=1)
-        branches = x.to(self.weight.dtype).chunk(len(kernels), dim=1)
-        taps = torch.cat([own.mm(kernel) for own, kernel in zip(branches, kernels, strict=True)], dim=1)
-        before, at, after = taps.view(len(x), -1, 3).unbind(2)
-        return (before.roll(1, 0) + at + after.roll(-1, 0) + self.bias).split(self.sizes, dim=1)
-
-
-def repeated(x: Tensor, branches: int) -> Tensor:
-    """The same input for each branch."""
-    return torch.cat([x] * branches, dim=1)
+    def forward(self, branches: Sequence[Tensor]) -> Sequence[Tensor]:  # type: ignore[override]
+        # With the rows along the second axis, which is many times as fast for so few outputs.
+        kernels = self.weight.mT.flatten(0, 1).split([3 * size for size in self.sizes])
+        taps = torch.cat(
+            [kernel.mm(own.to(kernel.dtype).T) for kernel, own in zip(kernels, branches, strict=True)]
+        )
+        before, at, after = taps.unflatten(0, (-1, 3)).unbind(1)
+        return ((before.roll(1, 1) + at + after.roll(-1, 1)).T + self.bias).split(self.sizes, dim=1)
 
 
 def max_pool(x: Tensor, sources: Tensor) -> Tensor:
@@ -140,7 +176,8 @@ class Residual(Exact):
 
     def forward(self, x: Tensor, branch: Tensor, kept: Tensor | None) -> Tensor:
         """`kept` is drop-path's factor for each row, [rows, 1]."""
-        return ((branch if kept is None else branch * kept).to(x.dtype) * self.scale).add_(x)
+        branch = branch.to(x.dtype)
+        return ((branch if kept is None else branch.mul_(kept)) * self.scale).add_(x)
 
 
 def zero_biases(module: nn.Module) -> None:

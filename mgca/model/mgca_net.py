@@ -13,7 +13,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 
 from mgca.config.settings import Network, Supervision
 from mgca.model.actionformer import ActionFormer
-from mgca.model.layers import ConvStack, Readout, Rounded, repeated, store_apart, zero_biases
+from mgca.model.layers import ConvStack, Readout, Rounded, store_apart, zero_biases
 from mgca.model.packing import Layout, Positions
 from mgca.model.padded import HeadOutput, PaddedBackbone, PaddedHead
 from mgca.model.targets import Instances, assign
@@ -69,8 +69,7 @@ class MGCANet(nn.Module):
             [len(video) for video in videos], self.network.levels, videos[0].device, first_step
         )
         fpn = self.backbone(videos, layout, self.precision)
-        towers = self.towers(repeated(fpn, len(self.heads)), layout.blanks)
-        out = dict(zip(self.heads, self.readout(towers), strict=True))
+        out = dict(zip(self.heads, self.readout(self.towers(fpn, layout.blanks)), strict=True))
         scales = self.level_scales.index_select(0, layout.positions.level)[:, None]
         return Outputs(
             layout.positions,
