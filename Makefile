@@ -1,7 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: run test test-slow lint bench install
+.PHONY: run test test-slow lint bench gpu install
 
 run: install
 	.venv/bin/dvc repro
@@ -21,6 +21,9 @@ lint: install
 
 bench: install
 	.venv/bin/python -m benchmarks
+
+gpu: install
+	.venv/bin/python -m benchmarks.gpu
 
 install: .venv/installed
 

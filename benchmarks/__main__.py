@@ -1,6 +1,7 @@
 """Prints the benchmarks' results as Markdown."""
 
-from collections.abc import Callable
+from math import prod
+from typing import Any
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -8,12 +9,20 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks import plain, workloads
 from benchmarks.extraction import frames_a_second
 from benchmarks.scaling import scaling
-from benchmarks.timing import multiply_rate, race
+from benchmarks.timing import Workload, against_plain, multiply_rate, race, types_on
 from mgca.devices import find_devices
-from mgca.precision import has_native_bf16
 from mgca.scoring.average_precision import average_precision
 
-Workload = Callable[[str, bool, bool], Callable[[], object]]
+
+def _convolution_backward(out: list[int], _: object, kernel: list[int], *others: Any, **__: object) -> int:
+    return 2 * prod(out) * prod(kernel[1:]) * sum(others[-1][:2])
+
+
+# torch's counter overlooks groups in the first, and does not know the second.
+_FLOPS = {
+    torch.ops.aten.convolution_backward: _convolution_backward,
+    torch.ops.mkldnn._linear_pointwise: lambda x, weight, *_, **__: 2 * prod(x) * weight[0],
+}
 
 
 def _line(*cells: str) -> None:
@@ -27,11 +36,9 @@ def _header(*cells: str) -> None:
 
 
 def _compare(title: str, workload: Workload, count: int, device: str, rates: dict[str, float]) -> None:
-    runners = {"plain": workload(device, False, False)}
-    runners |= {name: workload(device, name == "bf16", True) for name in rates}
-    with FlopCounterMode(display=False) as counter:
-        runners["fp32"]()
-    times = {name: time / count for name, time in race(runners).items()}
+    with FlopCounterMode(display=False, custom_mapping=_FLOPS) as counter:
+        workload(device, False, True)()
+    times = against_plain(workload, count, device)
     for name, rate in rates.items():
         limit = counter.get_total_flops() / count / rate
         ours, baseline = times[name], times["plain"]
@@ -46,10 +53,7 @@ def _compare(title: str, workload: Workload, count: int, device: str, rates: dic
 
 def main() -> None:
     device = find_devices("auto")[0]
-    types = {"fp32": torch.float32} | (
-        {"bf16": torch.bfloat16} if has_native_bf16(torch.device(device)) else {}
-    )
-    rates = {name: multiply_rate(device, dtype) for name, dtype in types.items()}
+    rates = {name: multiply_rate(device, dtype) for name, dtype in types_on(device).items()}
     where = (
         f"CPU, {torch.get_num_threads()} threads" if device == "cpu" else torch.cuda.get_device_name(device)
     )

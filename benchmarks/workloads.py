@@ -22,7 +22,7 @@ from mgca.training.inference import propose
 from mgca.training.trainer import Trainer
 
 # In steps: the middle of each eighth of THUMOS'14's videos by length. Training crops to 2304, two to a batch.
-TRAINING_BATCHES = [(234, 1505), (474, 2121), (770, 2304), (988, 1266)]
+TRAINING_BATCHES: list[tuple[int, ...]] = [(234, 1505), (474, 2121), (770, 2304), (988, 1266)]
 TEST_LENGTHS = [274, 543, 825, 1062, 1335, 1582, 1882, 4486]
 PARAMS = Params.load(dataset="thumos14")
 MODEL = PARAMS.models["main"]["zs"]
@@ -35,21 +35,23 @@ def detector_on(device: str, bf16: bool) -> MGCANet:
     return MGCANet(MODEL.network.model_copy(update={"bf16": bf16}), _INPUTS, ["a"] * _BASE).to(device)
 
 
-def random_sample(steps: int, rng: np.random.Generator) -> Sample:
+def random_bounds(steps: int, rng: np.random.Generator) -> np.ndarray:
     """An instance of 4 to 60 steps in every 80, about as in THUMOS'14."""
     starts = np.arange(0, steps - 60, 80.0)
-    bounds = np.column_stack([starts, starts + rng.uniform(4, 60, len(starts))])
-    return Sample(
-        torch.from_numpy(rng.random((steps, _INPUTS), "f4")), rng.integers(_BASE, size=len(starts)), bounds
-    )
+    return np.column_stack([starts, starts + rng.uniform(4, 60, len(starts))])
+
+
+def random_sample(steps: int, rng: np.random.Generator) -> Sample:
+    bounds, features = random_bounds(steps, rng), torch.from_numpy(rng.random((steps, _INPUTS), "f4"))
+    return Sample(features, rng.integers(_BASE, size=len(bounds)), bounds)
 
 
 def training(
-    device: str, bf16: bool, tuned: bool, lengths: Sequence[Sequence[int]] = TRAINING_BATCHES
+    device: str, bf16: bool, tuned: bool, lengths: Sequence[Sequence[int]] = ()
 ) -> Callable[[], None]:
     """One step on each batch."""
     rng, detector = np.random.default_rng(0), detector_on(device, bf16)
-    batches = [[random_sample(steps, rng) for steps in batch] for batch in lengths]
+    batches = [[random_sample(steps, rng) for steps in batch] for batch in lengths or TRAINING_BATCHES]
     if tuned:
         batches = [
             [Sample(one.features.to(device), one.labels, one.bounds) for one in batch] for batch in batches
@@ -86,11 +88,11 @@ class Film:
 
 
 def detection(
-    device: str, bf16: bool, tuned: bool, lengths: Sequence[int] = TEST_LENGTHS
+    device: str, bf16: bool, tuned: bool, lengths: Sequence[int] = ()
 ) -> Callable[[], list[Segments]]:
     """From features in memory to each video's detections."""
     rng, detector = np.random.default_rng(0), detector_on(device, bf16).frozen()
-    films = [Film.random(steps, rng) for steps in lengths]
+    films = [Film.random(steps, rng) for steps in lengths or TEST_LENGTHS]
     vectors = unit(rng.random((_NOVEL, _CLIP_WIDTH), "f4"))
     texts = ClassTexts(tuple("abcde"), "random", vectors, vectors, vectors, vectors[:0])
     projection = weights_of(Projection(_CLIP_WIDTH))

@@ -47,7 +47,7 @@ def dense(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 def _convolve(x: Tensor, weight: Tensor) -> Tensor:
     picture = x.view(1, 1, *x.shape).permute(0, 3, 1, 2)  # of one line, channels last
     out = conv2d(picture, weight.unsqueeze(2), padding=(0, 1), groups=x.shape[1] // weight.shape[1])
-    return out.permute(0, 2, 3, 1).flatten(0, 2)
+    return out.permute(0, 2, 3, 1).flatten(0, 2).contiguous()
 
 
 def _rows(x: Tensor, numbers: np.ndarray) -> Tensor:

@@ -36,7 +36,7 @@ class Rounded(nn.Module):
 def runs(
     layers: Sequence[Rounded], x: Tensor, branches: int, multiplications: int
 ) -> Iterator[tuple[Tensor, Sequence[Callable[[Tensor], Tensor]]]]:
-    """The input and the layers of all branches together, or of each in turn. A branch has `multiplications`."""
+    """The input and the layers of all branches together, or of each in turn. One has `multiplications`."""
     if branches == 1 or not is_large_on_cpu(x, multiplications):
         yield x if branches == 1 else torch.cat([x] * branches, dim=1), layers
         return
