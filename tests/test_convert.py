@@ -419,6 +419,8 @@ def test_no_file_is_replaced_without_force_and_no_input_with_it(convert):
     assert Path("out.csv").read_text() == "mine"
     with pytest.raises(SystemExit, match="is the input"):
         convert(save("out.csv", TABLE.replace(",", ";")))
+    with pytest.raises(SystemExit, match="is the input"):
+        convert(Path(save("x.csv", TABLE)).parent)
     assert ";" in Path("out.csv").read_text()
 
 
@@ -531,3 +533,9 @@ def test_a_dataset_that_needs_an_option_gives_the_command_that_mends_it(check):
 )
 def test_a_class_list_loses_its_numbers_only_where_they_are_no_part_of_the_names(text, names, convert):
     assert distinct_names(save("names.txt", text), []) == names
+
+
+def test_a_title_above_a_numbered_list_is_not_taken_for_a_class(convert):
+    with pytest.raises(InputError, match="line 1 has no number"):
+        distinct_names(save("names.txt", "Index Name\n7 BandMarching\n12 Archery\n"), [])
+    assert distinct_names(save("names.txt", 'jump\n"4 square"\n"100 metres"'), [])[1] == "4 square"

@@ -99,7 +99,7 @@ def run(args: Namespace) -> None:
     options = Options(None if is_for_output else fps, args.videos, columns, args.classes, args.tiers)
     _check(args)
     reading = Reading(args.source, options)
-    truth = read_source(reading, skipped=[args.output] if args.output.exists() else [])
+    truth = read_source(reading)
     reading.findings.stop_on_errors()
     if args.output.exists() and any(one.exists() and one.samefile(args.output) for one in reading.files):
         raise InputError(f"{args.output} is the input. Give -o another name.")

@@ -54,10 +54,10 @@ def _with_names(reading: Reading, kept: Collection[str]) -> list[Entry]:
     return entries
 
 
-def read_source(reading: Reading, kept: Collection[str] = (), skipped: Collection[Path] = ()) -> Truth:
+def read_source(reading: Reading, kept: Collection[str] = ()) -> Truth:
     """Faulty rows go to its findings. The codes whose keys are `kept` take no names."""
     try:
-        own, documents = recognize(reading, skipped)
+        own, documents = recognize(reading)
         reading.format, reading.files = own.NAME, list(dict.fromkeys(one.path for one in documents))
         for document in documents:
             with reading.findings.collecting() if len(documents) > 1 else nullcontext():

@@ -1,5 +1,6 @@
 """The texts in a user's file: the file itself, each sheet of a workbook, or each member of a zip archive."""
 
+import io
 import json
 import re
 import zlib
@@ -9,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 from xml.etree.ElementTree import Element, ParseError
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from defusedxml import DefusedXmlException  # type: ignore[import-untyped]
 from defusedxml.ElementTree import fromstring  # type: ignore[import-untyped]
@@ -20,7 +21,7 @@ from mgca.errors import InputError, explain
 from mgca.io.files import read_text
 from mgca.limits import require_few_bytes
 
-_TEXTS = (".csv", ".tsv", ".txt", ".json", ".xml", ".eaf")
+_TEXTS = (".csv", ".json", ".tsv", ".xml", ".eaf", ".txt")
 SUFFIXES = (*_TEXTS, ".xlsx", ".zip")
 _JSON, _XML = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])'), re.compile(r"\s*<(\?xml|!|[A-Za-z_]+[\s>])")
 _Part = TypeVar("_Part", bound=BaseModel)
@@ -80,6 +81,10 @@ def parsed(layout: type[_Part], value: object, place: str, owner: str) -> _Part:
         raise InputError(f"{place} is not in {owner}'s layout. Correct this: {explain(error)}") from None
 
 
+def _decoded(content: bytes) -> str:
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
+
+
 def _unzipped(path: Path) -> list[Document]:
     with ZipFile(path) as archive:
         is_workbook = "[Content_Types].xml" in archive.namelist()
@@ -89,14 +94,11 @@ def _unzipped(path: Path) -> list[Document]:
             if is_workbook or (one.filename.lower().endswith(_TEXTS) and "/." not in f"/{one.filename}")
         ]
         require_few_bytes(sum(one.file_size for one in members), f"{path}, unzipped,")
-        for (
-            member
-        ) in members:  # in pieces, since a stated size is only checked against what has been inflated
-            with archive.open(member) as file:
-                while file.read(2**20):
-                    pass
+        if any(one.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for one in members):
+            raise InputError(f"{path} is packed so that its size has no bound. Unpack it, or save it again.")
         if not is_workbook:
-            return [Document(path / one.filename, archive.read(one).decode("utf-8-sig")) for one in members]
+            contents = {one.filename: archive.open(one).read(one.file_size) for one in members}
+            return [Document(path / name.lstrip("/"), _decoded(one)) for name, one in contents.items()]
     sheets = worksheets(path)
     return [Document(path, text, f"sheet {name}" * (len(sheets) > 1)) for name, text in sheets.items()]
 

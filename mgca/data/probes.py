@@ -26,6 +26,7 @@ class Probes:
         self._earlier: dict[str, Facts] = {}
         self._current: dict[str, Facts] = {}
         if memory:
+            key_of(Probes)  # before any thread does: Python 3.11 can crash where two parse code at once
             memory.parent.mkdir(parents=True, exist_ok=True)
             memory.touch()
             for line in memory.read_bytes().splitlines():

@@ -16,21 +16,24 @@ Classes = str | PathLike[str] | Iterable[str | PathLike[str]]
 _FILES = (*VIDEO_SUFFIXES, ".csv", ".tsv", ".json", ".yaml", ".xlsx", ".safetensors")
 
 
-def _listed(text: str, trained: Collection[str]) -> dict[int, str]:
+def _listed(path: Path, trained: Collection[str]) -> dict[int, str]:
     """By line. Codes before the names are dropped if every line has one, unless they tell two names apart.
 
     A lone `3 point shot` keeps its number too.
     """
-    lines = {number: line for number, line in enumerate(text.splitlines(), 1) if name_key(line)}
+    lines = {number: line for number, line in enumerate(read_text(path).splitlines(), 1) if name_key(line)}
+    if not lines:
+        raise InputError(f"{path} is empty. List a name on each line.")
     names = {number: pair[1] for number, line in lines.items() if (pair := split_code(line))}
-    is_coded = len(names) == len(lines) and (len(lines) > 1 or all(" " not in one for one in names.values()))
-    keys = set(map(name_key, lines.values()))
-    if (
-        is_coded
-        and len(set(map(name_key, names.values()))) == len(keys)
-        and not keys & set(map(name_key, trained))
-    ):
-        return names
+    whole = {name_key(lines[number]) for number in names}
+    if len(set(map(name_key, names.values()))) == len(whole) and whole.isdisjoint(map(name_key, trained)):
+        if len(names) == len(lines) and (len(names) > 1 or " " not in names[min(names)]):
+            return names
+        if len(names) > 1 and lines.keys() - names.keys() == {min(lines)}:
+            raise InputError(
+                f"{path}, line {min(lines)} has no number, unlike the others. Remove it if it is a title, or "
+                "put quotes around the names that begin with a number."
+            )
     return {number: unquoted(line.strip()) for number, line in lines.items()}
 
 
@@ -40,9 +43,7 @@ def _placed(classes: Classes, trained: Collection[str]) -> Iterator[tuple[str, s
         if not isinstance(given, str | PathLike):
             raise InputError(f"{given!r} is not a class name. Give text.")
         if str(given).lower().endswith(".txt"):
-            if not (text := read_text(Path(given))).strip():
-                raise InputError(f"{given} is empty. List a name on each line.")
-            yield from ((f"{given}, line {n}: ", line) for n, line in _listed(text, trained).items())
+            yield from ((f"{given}, line {n}: ", line) for n, line in _listed(Path(given), trained).items())
         elif str(given).lower().endswith(_FILES) or isinstance(given, PathLike):
             raise InputError(
                 f"{given} is a file, not a name. Put videos before --classes, and names in a .txt file."

@@ -99,6 +99,7 @@ def _rows(document: Document, layout: _Layout) -> Iterator[tuple[int, str, list[
     """Each with its video: as a comment above names it, or else after its .eaf file, or after this file."""
     linked, named = "", document.path.with_suffix("").as_posix()
     is_first = True  # of the linked files in a run of comments
+    width = 1 + max(layout.start, layout.end, layout.value, *layout.tiers or ())
     for line, cells in records(document, layout.separator):
         filled = [cell for cell in cells if cell]
         files = [cell.removeprefix("#")[:-4] for cell in filled if cell.lower().endswith(".eaf")]
@@ -111,11 +112,8 @@ def _rows(document: Document, layout: _Layout) -> Iterator[tuple[int, str, list[
         elif len(filled) == len(files) == 1:
             linked, named, is_first = "", files[0], True
         elif filled and line >= layout.line and not any(map(_TITLE.fullmatch, filled)):
-            is_first, padding = (
-                True,
-                [""] * (1 + max(layout.start, layout.end, layout.value, *layout.tiers or ())),
-            )
-            yield line, linked or (files[-1] if files else named), cells + padding
+            is_first = True
+            yield line, linked or (files[-1] if files else named), cells + [""] * (width - len(cells))
 
 
 def _unit(sheet: Sheet) -> float:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
@@ -63,22 +63,22 @@ def _unknown(document: Document, reading: Reading) -> Exception:
     return reading.needs(document, problem, f"--columns {','.join(f'{name}=COLUMN' for name in names)}")
 
 
-def _documents(source: Path, skipped: Collection[Path]) -> Iterator[Document]:
+def _documents(source: Path) -> Iterator[Document]:
     """A folder's files count together against the size limit. Excel marks an open file with `~$`."""
     if not source.is_dir():
         yield from documents_in(source)
     size = 0
     for path in walk_files(source):
         is_other = path.suffix.lower() not in SUFFIXES or is_class_list(path) or path.name.startswith("~$")
-        for document in [] if is_other or any(map(path.samefile, skipped)) else documents_in(path):
+        for document in [] if is_other else documents_in(path):
             require_few_bytes(size := size + len(document.text), source)
             yield document
 
 
-def recognize(reading: Reading, skipped: Collection[Path]) -> tuple[ModuleType, list[Document]]:
+def recognize(reading: Reading) -> tuple[ModuleType, list[Document]]:
     """The format, and the documents in it. True segments come before detections, unless those are wanted."""
     ranked: dict[tuple[int, bool], list[Document]] = defaultdict(list)
-    for document in _documents(reading.source, skipped):
+    for document in _documents(reading.source):
         own = _format_of(document, reading.options.columns)
         is_run = own is thumos and thumos.holds_detections(document)
         ranked[(*_FORMATS, None).index(own), is_run != bool(reading.scores)].append(document)

@@ -53,8 +53,8 @@ def _sheet(document: Document, reading: Reading) -> Sheet:
     if reading.scores:
         return read_sheet(document, [*COLUMNS, "score"], findings)
     optional = [name for name in OPTIONAL if reading.scores is None or name != "score"]
-    if titles:  # another program's `duration` may well be the segment's
-        optional = [name for name in optional if name in ("subset", "score") and name not in titles]
+    if titles:  # another program's `duration` may well be the segment's, and its `score` a grade
+        optional = [] if "subset" in titles else ["subset"]
     sheet = read_sheet(document, list(dict.fromkeys([*COLUMNS, *titles])), findings, optional, titles)
     names = [name for name, cells in sheet.others.items() if _are_subsets(cells)]
     if names and "subset" not in sheet.rows[0].cells:
@@ -88,9 +88,8 @@ def read(document: Document, reading: Reading) -> None:
     previous = None
     for row in sheet.rows:
         cells = row.cells
-        if (
-            said := (cells["video"], cells.get("subset"), cells.get("duration"), cells.get("fps"))
-        ) != previous:
+        said = cells["video"], cells.get("subset"), cells.get("duration"), cells.get("fps")
+        if said != previous:
             previous, video = said, _list_video(sheet, row, reading)
         if not video:
             previous = None  # so that each such row is named
