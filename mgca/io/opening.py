@@ -50,8 +50,8 @@ def picture_tracks(container: InputContainer) -> list[VideoStream]:
 
 def packets_of(container: InputContainer, streams: Sequence[Stream]) -> Iterator[av.Packet]:
     """An empty one repeats the frame before it. PyAV's last is no part of the file."""
-    # A webcam's stream ends in a boundary, which FFmpeg takes for a broken frame.
-    with suppress(*[av.InvalidDataError] * (container.format.name == "mpjpeg")):
+    # FFmpeg takes the mark that ends a webcam's stream, or a GXF file, for a broken frame.
+    with suppress(*[av.FFmpegError] * (container.format.name in ("mpjpeg", "gxf"))):
         yield from (one for one in container.demux(list(streams)) if one.size or one.pts is not None)
 
 
