@@ -15,6 +15,7 @@ from mgca.config.sources import Signature
 from mgca.data.dataset import Dataset, Instance, Video
 from mgca.features.store import FeatureStore, save_features, write_index
 from mgca.io.clock import Clock
+from mgca.io.timeline import timeline_of
 from mgca.segments import Segments
 
 ROOT = Path(__file__).parent.parent
@@ -127,6 +128,12 @@ def write_video(path, times, size=(64, 48), codec="libx264", rotation=0, title=N
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path
+
+
+def measure_video(path):
+    """Its seconds and its number of frames."""
+    line = timeline_of(path)
+    return line.duration, line.shown.sum()
 
 
 def frame_number(picture):

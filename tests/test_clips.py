@@ -4,7 +4,7 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
-from builders import frame_number, write_video
+from builders import frame_number, measure_video, write_video
 from pytest import approx
 
 from mgca.cli.main import main
@@ -13,7 +13,7 @@ from mgca.detect.api import ActionFinder, Answer, Detection
 from mgca.detect.clips import write_clips
 from mgca.detect.totals import totals
 from mgca.errors import InputError
-from mgca.io.video import frames_at, measure_video
+from mgca.io.video import frames_at
 
 RATE = 16_000
 

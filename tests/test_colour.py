@@ -4,9 +4,10 @@ import av
 import numpy as np
 import pytest
 from av.video.reformatter import ColorPrimaries, ColorTrc
+from builders import measure_video
 
 from mgca.errors import InputError
-from mgca.io.video import frames_at, measure_video
+from mgca.io.video import frames_at
 
 SDR = np.array([[0, 0, 0], [40, 40, 40], [128, 128, 128], [200, 60, 40], [50, 170, 90], [30, 70, 190]])
 TO_2020 = np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]])  # BT.2087

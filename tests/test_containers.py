@@ -6,7 +6,7 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
-from builders import frame_number, write_video
+from builders import frame_number, measure_video, write_video
 from pytest import approx
 
 from mgca.data.file_index import Item
@@ -15,7 +15,7 @@ from mgca.data.video_index import VideoIndex
 from mgca.detect.cutting import cut
 from mgca.detect.footage import Footage
 from mgca.errors import InputError
-from mgca.io.video import frames_at, measure_video
+from mgca.io.video import frames_at
 
 LAYOUTS = {"gif": "rgb8", "mjpeg": "yuvj420p"}
 CONTAINERS = [

@@ -7,13 +7,13 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
-from builders import frame_number, write_video
+from builders import frame_number, measure_video, write_video
 from pytest import approx
 
 from mgca.data.file_index import Item
 from mgca.data.probes import Probes
 from mgca.errors import InputError
-from mgca.io.video import frames_at, measure_video
+from mgca.io.video import frames_at
 
 STEADY = np.arange(75) / 25
 CASES = {

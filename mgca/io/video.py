@@ -186,9 +186,3 @@ def decode_all(path: Path) -> int:
         return sum(bool(still(path / name, side=2)) for name in line.files)
     next(_in_one_pass(path, line, np.array([np.inf]), 2, None))
     return int(line.shown.sum())
-
-
-def measure_video(path: Path) -> tuple[float, int]:
-    """Seconds from zero to the end of the last frame, and the number of frames."""
-    line = timeline_of(path)
-    return line.duration, int(line.shown.sum())
