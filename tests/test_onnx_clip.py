@@ -7,6 +7,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import av
 import numpy as np
 import open_clip
 import pytest
@@ -26,6 +27,7 @@ from mgca.features.encoders.torch_clip import TorchTexts, load_open_clip
 from mgca.features.text import unit
 from mgca.features.vocabulary import PLAIN_CLIP, PLAIN_TEMPLATES, Wording
 from mgca.io.storage import about_file
+from mgca.io.video import frames_at
 
 THEIR_TOKENS = open_clip.get_tokenizer("ViT-B-32")
 SENTENCES = ["Run.", "A video of a person doing the long jump.", "Sit.", "a café, 12 dogs & it's raining 🌧"]
@@ -37,7 +39,8 @@ def with_keys(**keys):
 
 def pictures():
     script = Script("", "", 30, [Appearance("🚴", 5, 25, "cycling")], ["🌳", "🏠"], 0)
-    return list(paint_frames(script))[::8]
+    sizes = [(256, 224), (321, 240), (100, 179), (224, 224)]
+    return [one.resize(size) for one, size in zip(list(paint_frames(script))[::8], sizes, strict=True)]
 
 
 def encoded(encoder):
@@ -161,3 +164,15 @@ def test_open_clip_does_not_ask_the_hub_about_weights_that_it_has(hub):
     program = "from mgca.features.encoders.torch_clip import *; load_open_clip('ViT-B-32', 'openai', 'cpu')"
     subprocess.run([sys.executable, "-c", program], env=os.environ | hub[0], check=True)
     assert hub[1] == []
+
+
+@pytest.mark.parametrize(("size", "kept"), [((320, 240), (320, 240)), ((1280, 720), (398, 224))])
+def test_only_a_large_frame_is_shrunk_and_a_small_one_has_the_plain_conversion_s_pixels(size, kept, tmp_path):
+    with av.open(str(tmp_path / "a.mp4"), "w") as file:
+        stream = file.add_stream("libx264", 10, width=size[0], height=size[1])
+        file.mux([*stream.encode(av.VideoFrame.from_image(pictures()[1].resize(size))), *stream.encode()])
+    [ours] = frames_at(tmp_path / "a.mp4", [0], 224)
+    with av.open(str(tmp_path / "a.mp4")) as file:
+        plain = next(file.decode(video=0)).to_image().resize(kept)
+    assert ours.size == kept
+    assert np.abs(np.int16(ours) - np.int16(plain)).mean() <= (0 if size == kept else 2)

@@ -18,9 +18,7 @@ def tiles_of(picture: Image, count: int, size: int) -> list[Image]:
     """`count` squares of `size` pixels that cover the picture, from one end to the other."""
     width, height = picture.size
     length = max(min(width, height), max(width, height) / count)
-    ends = (
-        np.linspace(length, max(width, height), count).round().clip(length).tolist()
-    )  # whole pixels need no scaling
+    ends = np.linspace(length, max(width, height), count).tolist()
     boxes = [
         (end - length, 0, end, height) if width > height else (0, end - length, width, end) for end in ends
     ]

@@ -94,6 +94,8 @@ def scaled_rgb(frame: VideoFrame, width: int, height: int) -> np.ndarray:
 
     is_plain, is_ycgco = not is_wide and frame.color_trc not in (_PQ, _HLG), frame.colorspace == _YCGCO
     if is_plain and not is_ycgco:
+        if (width, height) == (frame.width, frame.height):
+            return frame.reformat(None, None, "rgb24", matrix, matrix, threads=1).to_ndarray()
         return scaled("rgb24").to_ndarray()
     signal = _from_ycgco(scaled("yuv444p16le")) if is_ycgco else scaled("rgb48le").to_ndarray()
     return _as_sdr(signal, frame.color_trc, ColorPrimaries.BT709 if is_plain else frame.color_primaries)

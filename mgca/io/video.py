@@ -16,7 +16,7 @@ from PIL.Image import Image
 
 from mgca.allowance import usable_cores, usable_threads
 from mgca.io.opening import decodable_track, no_frames, only_picture, open_container, packets_of
-from mgca.io.pictures import upright_picture
+from mgca.io.pictures import picture_to_encode
 from mgca.io.timeline import REORDERED, Timeline, timeline_of
 
 _SLACK = 1e-6  # seconds; a frame that starts exactly at a wanted time is the one shown then
@@ -124,7 +124,7 @@ def _sparingly(
             if frame.pts == wanted[0]:
                 if starts[frame.pts] not in whole:  # a stream that refreshes bit by bit marks key frames too
                     return
-                picture = upright_picture(frame, stream, side)
+                picture = picture_to_encode(frame, stream, side)
                 while wanted and wanted[0] == frame.pts:
                     wanted.popleft()
                     yield picture
@@ -143,7 +143,7 @@ def _in_one_pass(
         for time in times:
             while upcoming is not None and upcoming[0] <= time:
                 shown, upcoming = upcoming, next(frames, None)
-            yield upright_picture(shown[1], stream, side)
+            yield picture_to_encode(shown[1], stream, side)
 
 
 def still(path: Path, side: int | None = None) -> Image:
@@ -153,7 +153,7 @@ def still(path: Path, side: int | None = None) -> Image:
         stream.thread_count = 1
         if (frame := next(container.decode(stream), None)) is None:
             raise no_frames(path)
-        return upright_picture(frame, stream, side)
+        return picture_to_encode(frame, stream, side)
 
 
 def frames_at(
@@ -165,7 +165,7 @@ def frames_at(
 ) -> Iterator[Image]:
     """The upright picture on screen at each of the ascending `times`.
 
-    The first frame also stands for the time before it. `side` is the pictures' shorter one, in pixels.
+    The first frame also stands for the time before it. `side` is the shorter one that is needed, in pixels.
     Frames that carry no times are spread over `duration`.
     """
     line, wanted, done = timeline_of(path, duration=duration), np.add(times, _SLACK), 0

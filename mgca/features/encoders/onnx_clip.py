@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 from huggingface_hub.constants import HF_ASSETS_CACHE
-from PIL.Image import Image
-from PIL.ImageOps import fit
+from PIL.Image import Image, Resampling
 
 from mgca.allowance import usable_cores, usable_threads
 from mgca.config.sources import ClipEncoder
@@ -84,7 +83,11 @@ class OnnxImages:
         self.size, self.arithmetic = self._session.shape[1], "int8" if int8 else "float32"
 
     def prepare(self, picture: Image) -> np.ndarray:
-        return np.asarray(fit(picture, (self.size, self.size)))
+        """The central square, to the pixel as open_clip cuts it."""
+        width, height = (int(self.size * length / min(picture.size)) for length in picture.size)
+        left, top = (round((length - self.size) / 2) for length in (width, height))
+        scaled = np.asarray(picture.resize((width, height), Resampling.BICUBIC))
+        return scaled[top : top + self.size, left : left + self.size]
 
     def encode(self, windows: np.ndarray) -> np.ndarray:
         """[N, 1, size, size, 3] to unit rows."""
