@@ -1,9 +1,11 @@
 import copy
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import torch
-from builders import SYNTHETIC, params, small_model, synthetic_dataset, synthetic_store, video
+from builders import ROOT, SYNTHETIC, params, small_model, synthetic_dataset, synthetic_store, video
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
@@ -328,3 +330,20 @@ def test_a_video_that_is_listed_with_no_action_is_learned_as_background(tmp_path
         return propose(detector, store.video(lookalikes[0], model.network), 0).actionness.max()
 
     assert actionness(True) < actionness(False) / 2
+
+
+def test_a_step_imports_neither_a_compiler_nor_torchvision():
+    program = """
+import sys, numpy as np, torch
+from builders import small_model
+from mgca.model.mgca_net import Loss, MGCANet
+from mgca.training.batches import Sample, collate
+from mgca.training.trainer import Trainer
+model = small_model()
+detector = MGCANet(model.network, 2, "a")
+videos, instances = collate([Sample(torch.ones(9, 2), np.array([0]), np.array([[1, 5]]))], "cpu")
+losses = Loss(model.supervision, 3, 1)(detector(videos), instances)
+Trainer(detector, model.schedule, 1).step(sum(losses.values()))
+print(sorted({"torch._dynamo", "torchvision"} & set(sys.modules)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT / "tests", text=True) == "[]\n"

@@ -13,7 +13,7 @@ from pytest import approx
 from benchmarks import plain, workloads
 from mgca.features.streams import Stream
 from mgca.io.clock import Clock
-from mgca.model import convolution, packing
+from mgca.model import kernels, packing
 from mgca.model.mgca_net import Loss, MGCANet
 from mgca.precision import has_native_bf16
 from mgca.scoring.average_precision import average_precision
@@ -83,7 +83,7 @@ def as_on_a_gpu(monkeypatch):
     """The CPU takes the row counts and the operations that a GPU would."""
     row_counts = packing.row_counts
     monkeypatch.setattr(packing, "row_counts", lambda *sizes: row_counts(*sizes[:2], torch.device("cuda")))
-    monkeypatch.setattr(convolution, "_LARGE", np.inf)
+    monkeypatch.setattr(kernels, "_LARGE", np.inf)
 
 
 @pytest.mark.parametrize("longest", [64, 472, 473])
@@ -170,3 +170,11 @@ def test_mean_ap_matches():
     assert average_precision(truth, found, 5, [0.3, 0.7]).mean() == approx(
         plain.mean_ap(truth, found, [0.3, 0.7])
     )
+
+
+def test_a_training_may_follow_inference_on_the_same_shapes():
+    detector, video = scrambled("cpu", window=7)[1], torch.randn(333, 6)
+    with torch.inference_mode():
+        detector([video])
+    detector([video]).actionness.sum().backward()
+    assert detector.backbone.embedding.convs[0].weight.grad.any()

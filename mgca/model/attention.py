@@ -5,12 +5,33 @@ shape, and on a CPU its gradient takes several times as long as these.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from mgca.model.packing import FEW_ROWS, ROW_MULTIPLE, Level, sent
+from mgca.model.packing import FEW_ROWS, ROW_MULTIPLE, Level
+
+
+@lru_cache(64)
+@torch.inference_mode(False)  # what inference made, a training could not use
+def _blocks(
+    rows: int, radius: int, heads: int, device: torch.device, dtype: torch.dtype
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """All that depends on the shape alone: each block's keys, −∞ on those too far, and what to gather."""
+    queries = reach = torch.arange(rows, device=device)[None]
+    gathered = None
+    if rows > max(FEW_ROWS, ROW_MULTIPLE + 2 * radius):
+        queries = queries.view(-1, ROW_MULTIPLE)
+        reach = queries[:, :1] + torch.arange(-radius, ROW_MULTIPLE + radius, device=device)
+        streams, head = (
+            (queries, reach % rows + rows, reach % rows + 2 * rows),
+            torch.arange(heads, device=device),
+        )
+        gathered = torch.cat([(own[:, None] * heads + head[:, None]).flatten() for own in streams])
+    keys = reach[:, None, None]
+    near = ((queries[:, None, :, None] - keys).abs() <= radius) & (keys >= 0) & (keys < rows)
+    return keys % rows, torch.where(near, 0, -torch.inf).to(dtype), gathered
 
 
 @dataclass(frozen=True)
@@ -24,22 +45,12 @@ class Windows:
     @classmethod
     def of(cls, level: Level, window: int | None, heads: int, dtype: torch.dtype) -> "Windows":
         """`window` is None for attention over the whole video."""
-        rows, device = len(level.owner), level.video.device
-        radius = level.longest - 1 if window is None else window // 2
-        if rows <= max(FEW_ROWS, ROW_MULTIPLE + 2 * radius):
-            queries, reach, gathered = np.arange(rows)[None], np.arange(rows)[None], None
-        else:
-            queries = np.arange(rows).reshape(-1, ROW_MULTIPLE)
-            reach = queries[:, :1] + np.arange(-radius, ROW_MULTIPLE + radius)
-            streams = queries, reach % rows + rows, reach % rows + 2 * rows
-            by_head = [(own[:, None] * heads + np.arange(heads)[:, None]).ravel() for own in streams]
-            gathered = sent(np.concatenate(by_head), device)
-        owner = level.owner.astype(np.int16)
-        near = np.abs(queries[0, :, None] - reach[0]) <= radius
-        others = np.where((reach >= 0) & (reach < rows), owner[reach % rows], -2)  # off an end: no video
-        allowed = near & (owner[queries][:, :, None] == others[:, None])
-        barred = np.subtract(allowed[:, None], 1, dtype=np.float32) * 1e30
-        return cls(heads, sent(barred, device).to(dtype), gathered)
+        video, radius = level.video, level.longest - 1 if window is None else window // 2
+        blocks = _blocks.__wrapped__ if window is None else _blocks  # those grow with the square of the rows
+        keys, far, gathered = blocks(len(video), radius, heads, video.device, dtype)
+        return cls(
+            heads, far.masked_fill(video.view(len(keys), 1, -1, 1) != video[keys], -torch.inf), gathered
+        )
 
 
 def local_attention(streams: Tensor, windows: Windows) -> Tensor:

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import max_pool2d
 
-from mgca.model.convolution import convolve, dense, is_large_on_cpu
+from mgca.model.kernels import convolve, dense, is_large_on_cpu, layer_norm
 
 NORM_EPS = 1e-6  # of the LayerNorms outside the transformer blocks, as in the authors' code
 
@@ -90,11 +90,7 @@ class Norm(Rounded, nn.LayerNorm):
     def compute(self, weights: Sequence[Tensor], x: Tensor) -> Tensor:
         scale, bias = weights
         if len(scale) == self.width:
-            # In bfloat16, a CPU's kernel loses up to a third of the bias's gradient as it sums the rows.
-            exact = torch.promote_types(x.dtype, torch.float32) if x.is_cpu else x.dtype
-            return torch.layer_norm(x.to(exact), [self.width], scale.to(exact), bias.to(exact), self.eps).to(
-                x.dtype
-            )
+            return layer_norm(x, scale, bias, self.eps)
         normed = torch.layer_norm(x.view(-1, self.width), [self.width], eps=self.eps)
         return (normed.view(x.shape) * scale).add_(bias)
 

@@ -36,15 +36,10 @@ def row_counts(needed: list[int], videos: int, device: torch.device) -> list[int
     return [_round_up((steps >> depth) + 2 * videos, ROW_MULTIPLE) for depth in range(len(needed))]
 
 
-def sent(array: np.ndarray, device: torch.device) -> Tensor:
-    return torch.from_numpy(array).to(device, non_blocking=True)
-
-
 @dataclass(frozen=True)
 class Level:
     longest: int  # the most rows that one video has
-    owner: np.ndarray  # [rows]: which video of the batch, or BLANK
-    video: Tensor  # the same, on the device
+    video: Tensor  # [rows]: which video of the batch, or BLANK
     step: Tensor  # [rows]: the row's place in its video, in steps of level 0
     blanks: Tensor  # the numbers of the blank rows
     sources: Tensor  # [rows × 3]: the rows of the level below that each stride-2 window covers
@@ -92,19 +87,21 @@ class Layout:
         blanks = np.flatnonzero(video == BLANK)
 
         # All go to the device in one piece.
-        parts = [video, step, level, blanks, sources.ravel(), blanks - starts[level[blanks]]]
-        on_device = sent(np.concatenate(parts), device).split_with_sizes([len(part) for part in parts])
+        parts = {"video": video, "step": step, "level": level, "blanks": blanks, "sources": sources.ravel()}
+        parts["own blanks"] = blanks - starts[level[blanks]]
+        whole = torch.from_numpy(np.concatenate(list(parts.values())))
+        whole = (whole.pin_memory() if device.type == "cuda" else whole).to(device, non_blocking=True)
+        sent = dict(zip(parts, whole.split_with_sizes([len(part) for part in parts.values()]), strict=True))
         by_level = zip(
             counts.max(axis=1).tolist(),
-            [video[start : start + size] for start, size in zip(starts, sizes, strict=False)],
-            on_device[0].split_with_sizes(sizes),
-            on_device[1].split_with_sizes(sizes),
-            on_device[5].split_with_sizes((sizes - counts.sum(axis=1)).tolist()),
-            on_device[4].split_with_sizes([3 * size for size in sizes]),
+            sent["video"].split_with_sizes(sizes),
+            sent["step"].split_with_sizes(sizes),
+            sent["own blanks"].split_with_sizes((sizes - counts.sum(axis=1)).tolist()),
+            sent["sources"].split_with_sizes([3 * size for size in sizes]),
             strict=True,
         )
-        positions = Positions(on_device[0], on_device[1].float(), on_device[2])
-        return cls(videos, [Level(*fields) for fields in by_level], positions, on_device[3])
+        positions = Positions(sent["video"], sent["step"].float(), sent["level"])
+        return cls(videos, [Level(*fields) for fields in by_level], positions, sent["blanks"])
 
     def pack(self, sequences: Sequence[Tensor], dtype: torch.dtype, factors: Tensor | None) -> Tensor:
         """Videos of [T, D] each, as level 0's [rows, D]. `factors` are [videos, D], to multiply them by."""

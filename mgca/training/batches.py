@@ -38,8 +38,8 @@ class Sample:
 
         A step covers ±0.5 around it.
         """
-        bounds = (self.bounds - first).clip(-0.5, length - 0.5)
-        kept = np.diff(bounds)[:, 0] >= np.diff(self.bounds)[:, 0].clip(max=length) / 2
+        bounds = np.minimum(np.maximum(self.bounds - first, -0.5), length - 0.5)
+        kept = bounds[:, 1] - bounds[:, 0] >= np.minimum(self.bounds[:, 1] - self.bounds[:, 0], length) / 2
         return Sample(self.features[first : first + length], self.labels[kept], bounds[kept])
 
     def crop(self, limit: int, rng: np.random.Generator) -> "Sample":

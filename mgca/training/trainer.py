@@ -1,6 +1,8 @@
 """The trainer: AdamW, warm-up then cosine, clipping, and an EMA of the weights."""
 
+import ctypes
 import math
+import platform
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
@@ -37,6 +39,14 @@ def ema_decay(step: int, limit: float) -> float:
     return min(limit, (1 + step) / (10 + step))
 
 
+def _keep_freed_memory() -> None:
+    """glibc would hand a step's tensors back to the system, and the next step would fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, mallopt = -1, -3, ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**30)
+        mallopt(mmap_threshold, 2**25)  # its greatest
+
+
 class Trainer:
     """Optimizer steps, with the moving average (EMA) of the weights. A step never waits for the device.
 
@@ -53,6 +63,7 @@ class Trainer:
         self._means, self._squares = ([torch.zeros_like(one) for one in self._ema] for _ in range(2))
         self._updates = [one.new_zeros((), dtype=torch.float32) for one in self._ema]
         self._steps = 0
+        _keep_freed_memory()
 
     def step(self, loss: Tensor) -> None:
         schedule, values, gradients = self._schedule, self._weights.values, self._weights.gradients(loss)

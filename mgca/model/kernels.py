@@ -1,4 +1,4 @@
-"""Convolutions and matrix products along packed rows, in the forms that are fastest."""
+"""Matrix products, convolutions and norms along packed rows, in the forms that are fastest on each device."""
 
 from typing import Any
 
@@ -92,3 +92,10 @@ def convolve(x: Tensor, weight: Tensor) -> Tensor:
     if weight.shape[1] == x.shape[1] and is_large_on_cpu(x, len(x) * weight.numel()):
         return _SparseGradient.apply(x, weight)
     return _convolve(x, weight)
+
+
+def layer_norm(x: Tensor, scale: Tensor, bias: Tensor, eps: float) -> Tensor:
+    """A CPU's bfloat16 kernel sums the weights' gradients in bfloat16, and loses up to a third of them."""
+    if x.is_cpu and x.dtype == torch.bfloat16 and torch.is_grad_enabled():
+        return layer_norm(x.float(), scale.float(), bias.float(), eps).bfloat16()
+    return torch.layer_norm(x, scale.shape, scale, bias, eps)
