@@ -1,4 +1,5 @@
 import math
+import pickle
 
 import pytest
 import torch
@@ -89,6 +90,11 @@ def test_a_saved_detector_loads_whole(tmp_path):
     loaded = load_detector(tmp_path / "model.safetensors", SYNTHETIC, "cpu")
     assert loaded.classes == ("a", "b", "c")
     assert torch.equal(outputs_for(loaded, [video], 0), outputs_for(detector, [video], 0))
+
+
+def test_a_detector_can_be_sent_to_another_process():
+    detector = scrambled()
+    torch.testing.assert_close(pickle.loads(pickle.dumps(detector)).state_dict(), detector.state_dict())
 
 
 def test_a_detector_refuses_features_of_another_kind(tmp_path):

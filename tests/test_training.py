@@ -197,6 +197,14 @@ def test_steps_are_those_of_clipped_adamw_in_which_only_matrices_and_kernels_dec
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
+def test_a_part_s_gradient_may_lie_in_memory_in_another_order_than_its_weights():
+    module, signs = nn.ParameterList([torch.zeros(2, 3)]), torch.tensor([[1.0, 1], [-1, 1], [-1, -1]])
+    Trainer(module, small_model(learning_rate=1, warmup_epochs=1).schedule, 1).step(
+        (module[0].T * signs).sum()
+    )
+    torch.testing.assert_close(module[0].data, -signs.T)
+
+
 def fitted(module, losses_of, schedule, folder):
     rng = np.random.default_rng(0)
     return fit(module, [0], losses_of, schedule, rng, list, Checkpoint(folder / "none", rng, "cpu"))

@@ -24,10 +24,8 @@ def _blocks(
     if rows > max(FEW_ROWS, ROW_MULTIPLE + 2 * radius):
         queries = queries.view(-1, ROW_MULTIPLE)
         reach = queries[:, :1] + torch.arange(-radius, ROW_MULTIPLE + radius, device=device)
-        streams, head = (
-            (queries, reach % rows + rows, reach % rows + 2 * rows),
-            torch.arange(heads, device=device),
-        )
+        streams = queries, reach % rows + rows, reach % rows + 2 * rows
+        head = torch.arange(heads, device=device)
         gathered = torch.cat([(own[:, None] * heads + head[:, None]).flatten() for own in streams])
     keys = reach[:, None, None]
     near = ((queries[:, None, :, None] - keys).abs() <= radius) & (keys >= 0) & (keys < rows)
@@ -48,9 +46,8 @@ class Windows:
         video, radius = level.video, level.longest - 1 if window is None else window // 2
         blocks = _blocks.__wrapped__ if window is None else _blocks  # those grow with the square of the rows
         keys, far, gathered = blocks(len(video), radius, heads, video.device, dtype)
-        return cls(
-            heads, far.masked_fill(video.view(len(keys), 1, -1, 1) != video[keys], -torch.inf), gathered
-        )
+        of_another = video.view(len(keys), 1, -1, 1) != video[keys]
+        return cls(heads, far.masked_fill(of_another, -torch.inf), gathered)
 
 
 def local_attention(streams: Tensor, windows: Windows) -> Tensor:

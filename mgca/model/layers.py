@@ -1,8 +1,8 @@
 """Small layers over packed rows. Each computes in the type of its input.
 
-Like layers that would run one after another, such as the heads', are one layer with several branches. Their
-weights lie end to end. Where operations take the time, the branches run together, with their channels side
-by side: [rows, branches × width]. Where arithmetic does, they run one by one, which suits the caches.
+Layers that are alike and read the same input, such as the heads', are branches of one layer, with their
+weights end to end. Where the number of operations takes the time, the branches run together, with their
+channels side by side: [rows, branches × width]. Where arithmetic does, they run in turn, to fit the caches.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -42,13 +42,8 @@ def runs(
         return
     shares = [[one.chunk(branches) for one in layer.rounded(x.dtype)] for layer in layers]
     for branch in range(branches):
-        yield (
-            x,
-            [
-                partial(layer.compute, [one[branch] for one in own])
-                for layer, own in zip(layers, shares, strict=True)
-            ],
-        )
+        weights = ([one[branch] for one in own] for own in shares)
+        yield x, [partial(layer.compute, own) for layer, own in zip(layers, weights, strict=True)]
 
 
 class Exact(nn.Module):
@@ -182,27 +177,30 @@ def zero_biases(module: nn.Module) -> None:
             nn.init.zeros_(layer.bias)
 
 
+class _StoredApart:
+    def __init__(self, child: str, weights: list[str], shares: Mapping[str, int]) -> None:
+        self._names = {f"{child}.{one}": [f"{branch}.{one}" for branch in shares] for one in weights}
+        self._shares = list(shares.values())
+
+    def split(self, _: nn.Module, state: dict[str, Tensor], prefix: str, *__: object) -> None:
+        for whole, parts in self._names.items():
+            unit = len(tensor := state.pop(prefix + whole)) // sum(self._shares)
+            pieces = tensor.split([unit * share for share in self._shares])
+            state.update({prefix + part: piece for part, piece in zip(parts, pieces, strict=True)})
+
+    def join(self, _: nn.Module, state: dict[str, Tensor], prefix: str, *__: object) -> None:
+        for whole, parts in self._names.items():
+            if all(prefix + part in state for part in parts):
+                state[prefix + whole] = torch.cat([state.pop(prefix + part) for part in parts])
+
+
 def store_apart(module: nn.Module, child: str, shares: Mapping[str, int]) -> None:
     """In state dicts and files, each branch of `child` has its own name, and its share of the weights."""
-
-    def names(prefix: str) -> list[tuple[str, list[str]]]:
-        own = dict(module.get_submodule(child).named_parameters())
-        return [
-            (f"{prefix}{child}.{name}", [f"{prefix}{branch}.{name}" for branch in shares]) for name in own
-        ]
-
-    def split(_: nn.Module, state: dict[str, Tensor], prefix: str, *__: object) -> None:
-        for whole, parts in names(prefix):
-            unit = len(tensor := state.pop(whole)) // sum(shares.values())
-            state.update(zip(parts, tensor.split([unit * share for share in shares.values()]), strict=True))
-
-    def join(_: nn.Module, state: dict[str, Tensor], prefix: str, *__: object) -> None:
-        for whole, parts in names(prefix):
-            if all(part in state for part in parts):
-                state[whole] = torch.cat([state.pop(part) for part in parts])
-
-    module.register_state_dict_post_hook(split)
-    module.register_load_state_dict_pre_hook(join)
+    hooks = _StoredApart(child, [name for name, _ in module.get_submodule(child).named_parameters()], shares)
+    module.register_state_dict_post_hook(
+        partial(hooks.split)
+    )  # torch marks it, which a method does not allow
+    module.register_load_state_dict_pre_hook(hooks.join)
 
 
 def weights_of(module: nn.Module) -> dict[str, np.ndarray]:

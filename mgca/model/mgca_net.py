@@ -65,9 +65,8 @@ class MGCANet(nn.Module):
 
     def forward(self, videos: Sequence[Tensor], first_step: int = 0) -> Outputs:
         """`videos` are F^vid, [T, inputs] each, of any lengths."""
-        layout = Layout.of(
-            [len(video) for video in videos], self.network.levels, videos[0].device, first_step
-        )
+        lengths = [len(video) for video in videos]
+        layout = Layout.of(lengths, self.network.levels, videos[0].device, first_step)
         fpn = self.backbone(videos, layout, self.precision)
         out = dict(zip(self.heads, self.readout(self.towers(fpn, layout.blanks)), strict=True))
         scales = self.level_scales.index_select(0, layout.positions.level)[:, None]

@@ -66,7 +66,8 @@ class Trainer:
         _keep_freed_memory()
 
     def step(self, loss: Tensor) -> None:
-        schedule, values, gradients = self._schedule, self._weights.values, self._weights.gradients(loss)
+        loss.backward()
+        schedule, values, gradients = self._schedule, self._weights.values, self._weights.take_gradients()
         norm = torch.stack(torch._foreach_norm(list(gradients.values()))).norm()
         excess = ((norm + 1e-6) / _MAX_GRADIENT_NORM).clamp(min=1)  # AdamW divides the gradients by it
         with torch.no_grad():

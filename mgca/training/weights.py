@@ -1,7 +1,5 @@
 """A module's many parameters as a few long tensors, so that updating them takes few operations."""
 
-from itertools import islice
-
 import torch
 from torch import Tensor, nn
 
@@ -13,6 +11,12 @@ _ALIGNMENT = 64  # values. Matrix kernels are fastest on aligned memory
 def _decays(parameter: Tensor) -> bool:
     """Biases, norms and scales, which are the one-dimensional parameters, do not."""
     return parameter.ndim > 1
+
+
+def _taken(parameter: Tensor) -> Tensor:
+    gradient, parameter.grad = parameter.grad, None
+    assert gradient is not None
+    return gradient
 
 
 class _Buffer:
@@ -36,8 +40,8 @@ class _Buffer:
         for parameter, view in zip(self.parameters, self._views(self.used), strict=True):
             parameter.data = view
 
-    def gathered(self, gradients: list[Tensor]) -> Tensor:
-        torch._foreach_copy_(self._gradients, gradients)
+    def gathered(self) -> Tensor:
+        torch._foreach_copy_(self._gradients, [_taken(one) for one in self.parameters])
         return self._gradient
 
 
@@ -58,18 +62,17 @@ class Weights:
             for decays in (True, False)
             if (alike := [one for one in parameters_of(kind) if _decays(one) == decays])
         ]
-        held = [one for buffer in self._buffers for one in buffer.parameters]
-        known = set(held)
-        loose = [one for one in module.parameters() if one.requires_grad and one not in known]
-        self._parameters = [*held, *loose]
+        held = {one for buffer in self._buffers for one in buffer.parameters}
+        loose = [one for one in module.parameters() if one.requires_grad and one not in held]
         self.values = [buffer.values for buffer in self._buffers] + loose
         self.decays = [_decays(one) for one in [buffer.parameters[0] for buffer in self._buffers] + loose]
 
-    def gradients(self, loss: Tensor) -> dict[int, Tensor]:
+    def take_gradients(self) -> dict[int, Tensor]:
         """By their place in `values`. A parameter outside the buffers has none if the loss did not use it."""
-        found = iter(torch.autograd.grad(loss, self._parameters, allow_unused=True))
-        gathered = [one.gathered(list(islice(found, len(one.parameters)))) for one in self._buffers]
-        return {index: one for index, one in enumerate([*gathered, *found]) if one is not None}
+        gathered = {index: buffer.gathered() for index, buffer in enumerate(self._buffers)}
+        return gathered | {
+            index: _taken(one) for index, one in enumerate(self.values) if one.grad is not None
+        }
 
     def publish(self) -> None:
         """To call after a change to `values`."""
