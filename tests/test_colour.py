@@ -34,8 +34,8 @@ def write_patches(path, codes, matrix, transfer=ColorTrc.BT709, primaries=ColorP
 
 
 def patches(path):
-    [picture] = frames_at(path, [0], side=16)
-    return np.asarray(picture)[8, 8::16].astype(int)
+    [picture] = frames_at(path, [0], side=8)
+    return np.asarray(picture)[4, 4::8].astype(int)
 
 
 def as_2020(signal):
@@ -84,7 +84,7 @@ def test_a_matrix_that_cannot_be_read_is_named_before_any_work(tmp_path):
         measure_video(write_patches(tmp_path / "a.mkv", SDR, 14))
 
 
-@pytest.mark.parametrize("side", [None, 32])
+@pytest.mark.parametrize("side", [None, 16])
 def test_an_interlaced_frame_shows_one_moment(side, tmp_path):
     fields = np.full((96, 128), 128, np.uint8)
     fields[:64] = 16
@@ -97,5 +97,5 @@ def test_an_interlaced_frame_shows_one_moment(side, tmp_path):
         container.mux(stream.encode())
     [picture] = frames_at(path, [0], side)
     left, right = np.split(np.asarray(picture.convert("L")), 2, axis=1)
-    assert picture.size == ((64, 32) if side else (128, 64))
+    assert picture.size == ((32, 16) if side else (128, 64))
     assert left[:, :-4].min() > 230 and right[:, 4:].max() < 25

@@ -57,7 +57,7 @@ def test_the_pictures_are_those_of_a_plain_decoding(name, variable, tmp_path):
     path = write_drift(tmp_path / name, times, *CASES[name])
     with av.open(str(path)) as container:
         stream = container.streams.video[0]
-        every = [hash(video.upright_picture(frame, stream).tobytes()) for frame in container.decode(stream)]
+        every = [hash(frame.to_image().tobytes()) for frame in container.decode(stream)]
     assert len(set(every)) == len(times)
     random = np.random.default_rng(1)
     for count, threads in [(1, 1), (4, 3), (10, 1), (25, 2), (100, 1)]:

@@ -2,9 +2,12 @@
 
 Rounding to eight bits fails on CLIP as it is, since a few channels are far larger than the rest. So the
 residual stream is rotated at random, as in QuaRot (Ashkboos et al., 2024). That spreads them over all
-channels, and changes no result. Each token is rounded alone, so a picture's feature depends on no other.
+channels, and changes no result. Most of the error that is left is the class token's own, as that of
+the patches averages out, so it gets twelve bits. Each token is rounded alone, so a picture's feature
+depends on no other.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +17,7 @@ import numpy as np
 from mgca.features.encoders.graph import Bytes, Graph, Value, in_eight_bits
 from mgca.features.encoders.torch_clip import load_open_clip
 
+Layer = tuple[np.ndarray, np.ndarray]  # [inputs, outputs], and the bias
 _HEAD = 64  # channels
 _DEVIATIONS = 4  # that a byte spans to either side, for a row that is normalized and rotated
 _GELU_LEAST, _GELU_ZERO = (
@@ -48,17 +52,14 @@ class _Tower:
         width = weights["positional_embedding"].shape[1]
         return cls(graph, weights, quick_gelu, _rotation(width) if int8 else None)
 
-    def _layer(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+    def _layer(self, name: str) -> Layer:
         return self.weights[f"{name}.weight"].T, self.weights[f"{name}.bias"]
 
-    def read(
-        self, x: Value, norm: str, *layers: tuple[np.ndarray, np.ndarray], exact: bool = False
-    ) -> list[Value]:
+    def _read(self, x: Value, norm: str, layers: Iterable[Layer], finer: Value | None) -> list[Value]:
         """Linear layers after a LayerNorm, whose gain and shift move into them."""
         (gain, shift), rotation = self._layer(norm), self.rotation
         rows = self.graph.LayerNormalization(x, np.ones_like(gain))
-        if rotation is not None and not exact:
-            rows = self.graph.rounded(rows, _DEVIATIONS / 127)
+        rows = self.graph.rounded(rows, _DEVIATIONS / 127, 128, finer) if finer else rows
         return [
             self.graph.linear(
                 rows,
@@ -72,32 +73,40 @@ class _Tower:
         layer = (one if self.rotation is None else one @ self.rotation for one in self._layer(name))
         return self.graph.Add(x, self.graph.linear(rows, *layer))
 
-    def _with_attention(self, x: Value, attended: Value, block: str) -> Value:
-        g = self.graph
-        rows: Value | Bytes = attended
-        if self.rotation is not None:
-            largest = g.ReduceMax(g.Abs(attended), [1], keepdims=0)
-            rows = g.rounded_by_row(attended, g.Div(g.Max(largest, 1e-6), 127.0), 128)
+    def _with_attention(self, x: Value, attended: Value, block: str, finer: Value | None) -> Value:
+        g, rows = self.graph, self.graph.Reshape(attended, self.graph.Shape(x))
+        if finer:
+            largest = g.ReduceMax(g.Abs(rows), [1], keepdims=0)
+            rows = g.rounded(rows, g.Div(g.Max(largest, 1e-6), 127.0), 128, finer)
         return self._added(x, rows, f"{block}.attn.out_proj")
 
-    def _with_mlp(self, x: Value, block: str, exact: bool) -> Value:
-        g, [hidden] = self.graph, self.read(x, f"{block}.ln_2", self._layer(f"{block}.mlp.c_fc"))
+    def _with_mlp(self, x: Value, block: str, finer: Value | None) -> Value:
+        g, [hidden] = self.graph, self._read(x, f"{block}.ln_2", [self._layer(f"{block}.mlp.c_fc")], finer)
         rows = g.QuickGelu(hidden, alpha=1.702) if self.quick_gelu else g.Gelu(hidden)
-        if self.rotation is not None and not exact:
+        if finer and not block.endswith(".0"):  # the first block's would make most of all the error
             step = g.Div(g.ReduceMax(rows, [1], keepdims=0), 255.0 - _GELU_ZERO)
-            rows = g.rounded_by_row(rows, g.Max(step, _GELU_LEAST / _GELU_ZERO), _GELU_ZERO)
+            rows = g.rounded(rows, g.Max(step, _GELU_LEAST / _GELU_ZERO), _GELU_ZERO, finer)
         return self._added(x, rows, f"{block}.mlp.c_proj")
+
+    def _first_tokens(self, x: Value, shape: Value) -> Value | None:
+        """Their rows, as [N, 1], if the products are in eight bits."""
+        if self.rotation is None:
+            return None
+        g = self.graph
+        rows, sequences = (g.Gather(one, 0) for one in (g.Shape(x), shape))
+        return g.Unsqueeze(g.Range(0, rows, g.Div(rows, sequences)), [1])
 
     def feature(self, tokens: Value, causal: bool, norm: str, projection: str) -> Value:
         """From [N, tokens, width], at the last token if `causal` and else at the first."""
-        g, width = self.graph, len(self.weights[projection])
+        g, (width, outputs) = self.graph, self.weights[projection].shape
         blocks = [name.removesuffix(".ln_1.bias") for name in self.weights if name.endswith(".ln_1.bias")]
         shape, x = g.Shape(tokens), g.Reshape(tokens, [-1, width])
-        if self.rotation is not None:
-            x = g.MatMul(x, self.rotation)
+        x, finer = x if self.rotation is None else g.MatMul(x, self.rotation), self._first_tokens(x, shape)
         for block in blocks:
             weight, bias = self._layer(f"{block}.attn.in_proj")
-            thirds = self.read(x, f"{block}.ln_1", *zip(np.hsplit(weight, 3), np.split(bias, 3), strict=True))
+            thirds = self._read(
+                x, f"{block}.ln_1", zip(np.hsplit(weight, 3), np.split(bias, 3), strict=True), finer
+            )
             attended = g.MultiHeadAttention(
                 *(g.Reshape(one, shape) for one in thirds),
                 num_heads=width // _HEAD,
@@ -105,10 +114,9 @@ class _Tower:
             )
             if block == blocks[-1]:  # no other token is read after this
                 x, attended = (g.Gather(one, -int(causal), axis=1) for one in (g.Reshape(x, shape), attended))
-            x = self._with_attention(x, g.Reshape(attended, [-1, width]), block)
-            x = self._with_mlp(x, block, exact=block == blocks[0])  # which would make half of all the error
-        last = self.weights[projection], np.zeros(self.weights[projection].shape[1])
-        return self.read(x, norm, last, exact=True)[0]
+                finer = self._first_tokens(x, shape)
+            x = self._with_mlp(self._with_attention(x, attended, block, finer), block, finer)
+        return self._read(x, norm, [(self.weights[projection], np.zeros(outputs))], None)[0]
 
 
 def write_image_graph(name: str, pretrained: str, int8: bool, path: Path) -> None:

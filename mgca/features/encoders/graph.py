@@ -10,15 +10,17 @@ from onnx import helper, numpy_helper
 from mgca.io.files import atomically
 
 _CONTRIBUTED = ("MatMulIntegerToFloat", "MultiHeadAttention", "QuickGelu")  # ONNX Runtime's own operators
+_FINER = 16  # steps of such a remainder to one of its row
 Value = str  # the name of a tensor in the graph
 
 
 class Bytes(NamedTuple):
-    """Rows of `(values - zero) * step`, where the step is one number, or a column with one for each row."""
+    """Rows of `(values - zero) * step`, where the step is one number, or has one for each row."""
 
     values: Value
     zero: int
     step: float | Value
+    finer: Value | None = None  # [N, 1]: for these rows, N more at the end hold what rounding left
 
 
 def in_eight_bits(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -54,22 +56,30 @@ class Graph:
 
         return add
 
-    def rounded(self, x: Value, step: float) -> Bytes:
-        return Bytes(self.QuantizeLinear(x, step, np.uint8(128)), 128, step)
+    def _quantized(self, x: Value, step: float | Value, zero: int) -> Value:
+        if not isinstance(step, str):
+            return self.QuantizeLinear(x, step, np.uint8(zero))
+        return self.QuantizeLinear(x, step, self.Expand(np.uint8(zero), self.Shape(step)), axis=0)
 
-    def rounded_by_row(self, x: Value, step: Value, zero: int) -> Bytes:
-        """`step` is [rows]."""
-        zeros = self.Expand(np.uint8(zero), self.Shape(step))
-        return Bytes(self.QuantizeLinear(x, step, zeros, axis=0), zero, self.Unsqueeze(step, [1]))
+    def rounded(self, x: Value, step: float | Value, zero: int, finer: Value) -> Bytes:
+        values = self._quantized(x, step, zero)
+        own = self.Unsqueeze(self.GatherND(step, finer), [1]) if isinstance(step, str) else step
+        exact = self.Add(self.Div(self.GatherND(x, finer), own), float(zero))
+        left = self.Sub(exact, self.Cast(self.GatherND(values, finer), to=onnx.TensorProto.FLOAT))
+        return Bytes(self.Concat(values, self._quantized(left, 1 / _FINER, zero), axis=0), zero, step, finer)
 
     def linear(self, x: Value | Bytes, weight: np.ndarray, bias: np.ndarray) -> Value:
         """[rows, inputs] by [inputs, outputs]. For bytes, the weight is rounded too."""
         if not isinstance(x, Bytes):
             return self.Gemm(x, weight, bias)
-        (whole, step), zero = in_eight_bits(weight), np.uint8(x.zero)
-        if not isinstance(x.step, str):
-            return self.MatMulIntegerToFloat(x.values, whole, x.step, step, zero, "", bias)
-        return self.Add(self.Mul(self.MatMulIntegerToFloat(x.values, whole, 1.0, step, zero), x.step), bias)
+        whole, step = in_eight_bits(weight)
+        scale, shift = (1.0, 0 * bias) if isinstance(x.step, str) else (x.step, bias)
+        y = self.MatMulIntegerToFloat(x.values, whole, scale, step, np.uint8(x.zero), "", shift)
+        if x.finer:
+            extra = self.Neg(self.Shape(x.finer, end=1))
+            left = self.Div(self.Sub(self.Slice(y, extra, [2**62]), shift), float(_FINER))
+            y = self.ScatterND(self.Slice(y, [0], extra), x.finer, left, reduction="add")
+        return self.Add(self.Mul(y, self.Unsqueeze(x.step, [1])), bias) if isinstance(x.step, str) else y
 
     def save(self, output: Value, path: Path) -> None:
         """The weights go in a file beside it, which is mapped and not parsed. `path` appears last."""
