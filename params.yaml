@@ -31,7 +31,7 @@ templates:
 # The paper's settings for THUMOS'14. A dataset's block overrides them, section by section.
 defaults:
   layout:                     # of the dataset's folder; see docs/datasets.md
-    annotations: null         # null finds annotations.csv or annotations.json
+    annotations: null         # null finds annotations.csv, another annotations.* or annotations/
     videos: videos
     test_share: 0.3           # of the videos, when the annotations give no subsets
     validation_share: 0       # above 0, this share of the training videos is scored in place of the test videos
@@ -43,7 +43,7 @@ defaults:
   features:                   # see docs/features.md
     image: clip               # clip or files
     video: clip               # clip, xclip or files
-    clip: {model: ViT-B-16-quickgelu, pretrained: openai, fps: 10}  # any open_clip model; it also encodes text
+    clip: {model: ViT-B-16-quickgelu, pretrained: openai, fps: 10, precision: auto}  # any open_clip model; it also encodes text
     video_clip: null          # another open_clip model for `video: clip`, given like `clip`
     xclip: {model: microsoft/xclip-base-patch32, fps: 8, window: 8, stride: 4}
     frame: whole              # or centre: the central square alone, as CLIP itself crops

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
+from threading import Lock
 
 from mgca.io.files import write_json
 
@@ -120,6 +121,7 @@ class Meaning:
 
 
 _known: dict[str, Meaning] = {}
+_parsing = Lock()  # Python 3.11 cannot parse on two threads at once
 
 
 def _hash(file: Path) -> str:
@@ -151,8 +153,9 @@ def _read(path: str) -> Meaning:
 
 def meaning_of(path: str) -> Meaning:
     """Of the function or class with this import path, as its files were when this process first asked."""
-    if path not in _known:
-        _known[path] = _read(path)
+    with _parsing:
+        if path not in _known:
+            _known[path] = _read(path)
     return _known[path]
 
 
