@@ -13,7 +13,7 @@ from benchmarks.extraction import frames_a_second
 from benchmarks.thumos import time_jobs
 from benchmarks.timing import against_plain
 from mgca.devices import find_devices
-from mgca.errors import InputError
+from mgca.errors import InputError, exit_on_bad_input
 from mgca.io.files import write_text
 
 _TABLE = Path("work/gpu.md")
@@ -21,7 +21,15 @@ _TESTS = [sys.executable, "-m", "pytest", "-q", "-m", "cuda"]
 
 
 def rows(device: str) -> Iterator[tuple[str, str, str]]:
-    """The work, its figure and its aim."""
+    """The work, its figure and its aim. The workers go first, while this process holds none of the GPU."""
+    with tempfile.TemporaryDirectory() as folder:
+        jobs = time_jobs(workloads.PARAMS, Path(folder))
+    yield "one whole training, in a fresh process", f"{jobs.alone:.0f} s", ""
+    yield f"{jobs.workers} whole trainings at once, projected", f"{jobs.together:.0f} s", ""
+    work = (
+        f"all tables, projected: {jobs.detectors} detectors, the projections and inference, but no decoding"
+    )
+    yield work, f"{jobs.tables / 60:.0f} min", "60 min"
     for title, workload, count, aim in (
         ("training step", workloads.training, len(workloads.TRAINING_BATCHES), "6×"),
         ("features to detections, a video", workloads.detection, len(workloads.TEST_LENGTHS), "20×"),
@@ -31,15 +39,6 @@ def rows(device: str) -> Iterator[tuple[str, str, str]]:
         yield f"{title}, plain", f"{1e3 * plain:.1f} ms", ""
         for name, time in times.items():
             yield f"{title}, {name}", f"{1e3 * time:.1f} ms, {plain / time:.1f}×", aim * (name == "bf16")
-    torch.cuda.empty_cache()
-    with tempfile.TemporaryDirectory() as folder:
-        jobs = time_jobs(workloads.PARAMS, Path(folder))
-    yield "one whole training, in a fresh process", f"{jobs.alone:.0f} s", ""
-    yield f"{jobs.workers} whole trainings at once, as by default", f"{jobs.together:.0f} s", ""
-    work = (
-        f"all tables, projected: {jobs.detectors} detectors, the projections and inference, but no decoding"
-    )
-    yield work, f"{jobs.tables / 60:.0f} min", "60 min"
     for name, rate in frames_a_second(device).items():
         yield f"CLIP ViT-B/16, {name}", f"{rate:.0f} frames a second", ""
 
@@ -59,10 +58,14 @@ def main() -> int:
         "|---|--:|--:|",
         f"| the CUDA tests | {'**fail**' if status else 'pass'} | pass |",
     ]
-    for row in rows(devices[0]):
-        lines.append(f"| {' | '.join(row)} |")
-        write_text(_TABLE, "\n".join(lines) + "\n")  # so that a failure keeps the rows before it
-    print("", *lines, "", f"Written to {_TABLE}", sep="\n")
+    write_text(_TABLE, "\n".join(lines) + "\n")
+    with exit_on_bad_input():
+        try:
+            for row in rows(devices[0]):
+                lines.append(f"| {' | '.join(row)} |")
+                write_text(_TABLE, "\n".join(lines) + "\n")  # so that a failure keeps the rows before it
+        finally:
+            print("", *lines, "", f"Written to {_TABLE}", sep="\n")
     return status
 
 

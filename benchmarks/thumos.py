@@ -25,6 +25,7 @@ from mgca.training.projection import ProjectionTraining
 from mgca.training.training_set import training_set_of
 
 CLASSES, VIDEOS_A_CLASS = 20, 10  # in each subset
+_FEW_EPOCHS = 5
 _RANDOM = Signature(encoder="random", clock="random")
 
 
@@ -55,7 +56,7 @@ class Times:
 
     alone: float  # one training
     workers: int
-    together: float  # a training on each worker
+    together: float  # a training on each worker, projected
     detectors: int  # that all tables take
     tables: float  # projected, for their trainings, projections and inference
 
@@ -68,6 +69,12 @@ def _jobs_by_stage(params: Params, recipe: Callable[[Model], Recipe], splits: in
         seen |= (added := {key_of_recipe(recipe(own)) for own in models.values()} - seen)
         counts.append(splits * len(added))
     return counts
+
+
+def _projected(seconds_for: Callable[[int], float], epochs: int) -> float:
+    """From one epoch and from a few, so that the start counts once."""
+    one, few = seconds_for(1), seconds_for(_FEW_EPOCHS)
+    return one + (few - one) * (epochs - 1) / (_FEW_EPOCHS - 1)
 
 
 def time_jobs(params: Params, folder: Path) -> Times:
@@ -93,9 +100,18 @@ def time_jobs(params: Params, folder: Path) -> Times:
         "detector",
         {folder / "alone.safetensors": DetectorTraining(model.model_copy(update={"seed": 0}), training_set)},
     )
-    together = seconds(
-        "detectors", {path: DetectorTraining(own, training_set) for path, own in seeded.items()}
-    )
+
+    def side_by_side(epochs: int) -> float:
+        short = {"schedule": model.schedule.model_copy(update={"epochs": epochs})}
+        return seconds(
+            "detectors",
+            {
+                path: DetectorTraining(own.model_copy(update=short), training_set)
+                for path, own in seeded.items()
+            },
+        )
+
+    together = _projected(side_by_side, model.schedule.epochs)  # in full, they would take most of ten minutes
     inference = seconds(
         "proposals",
         {

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -171,6 +172,18 @@ def test_every_library_s_lack_of_memory_gets_the_message(message):
         perform(lambda _: job(message), Worker("cuda:0"))
     with pytest.raises(RuntimeError):
         perform(lambda _: job("cuDNN error: CUDNN_STATUS_BAD_PARAM"), Worker("cuda:0"))
+
+
+def test_a_job_that_ran_out_of_memory_holds_none():
+    held = weakref.WeakSet()
+
+    def job(_):
+        held.add(tensor := torch.ones(2))
+        raise RuntimeError(f"CUDA out of memory, beside {len(tensor)} values")
+
+    with pytest.raises(InputError) as in_flight:
+        perform(job, Worker("cuda:0"))
+    assert in_flight.value and not held
 
 
 def run_script(folder, text):

@@ -20,6 +20,7 @@ from mgca.io.clock import Clock
 from mgca.io.storage import PROJECTION
 from mgca.model import mgca_net
 from mgca.model.files import load_detector
+from mgca.model.layers import Dense
 from mgca.model.mgca_net import MGCANet, Projection
 from mgca.run.job import Worker
 from mgca.segments import tiou
@@ -84,6 +85,20 @@ def test_reading_videos_as_they_are_used_changes_no_weight(store, tmp_path, monk
     in_memory = trained_bytes(DATASET, store, tmp_path)
     monkeypatch.setattr(batches, "_KEPT_BYTES", 2000)
     assert trained_bytes(DATASET, store, tmp_path) == in_memory
+
+
+@pytest.mark.parametrize(("free", "share", "room"), [(80, 0.1, 2), (30, 0.1, 2), (12, 1, 3)])
+def test_a_late_worker_keeps_as_many_features_on_a_gpu_as_the_first(free, share, room, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free, 80))
+    assert batches._room_on("cuda:0", share) == room
+
+
+def test_a_layer_of_ours_may_go_unused():
+    layers, x = nn.ModuleList([Dense(2, 1), Dense(2, 1)]), torch.ones(1, 2)
+    before = [layer.bias.item() for layer in layers]
+    Trainer(layers, small_model().schedule, 1).step(layers[0](x).sum())
+    assert layers[0].bias.item() < before[0]
+    assert layers[1].bias.item() == before[1]
 
 
 def test_very_short_instances_can_be_left_out(store):

@@ -197,9 +197,7 @@ class _StoredApart:
 def store_apart(module: nn.Module, child: str, shares: Mapping[str, int]) -> None:
     """In state dicts and files, each branch of `child` has its own name, and its share of the weights."""
     hooks = _StoredApart(child, [name for name, _ in module.get_submodule(child).named_parameters()], shares)
-    module.register_state_dict_post_hook(
-        partial(hooks.split)
-    )  # torch marks it, which a method does not allow
+    module.register_state_dict_post_hook(partial(hooks.split))  # torch marks it, which a method forbids
     module.register_load_state_dict_pre_hook(hooks.join)
 
 

@@ -87,9 +87,7 @@ class ClusterPool:
 
     def _needs(self, jobs: int) -> dict[str, float]:
         """Of each job. Ray fills one GPU before the next, so shares are as large as the jobs allow."""
-        at_once = (
-            min(self.workers, jobs) if self._gpus else self.workers
-        )  # on the CPU, threads change results
+        at_once = min(self.workers, jobs) if self._gpus else self.workers  # on a CPU, threads change results
         counts = [math.ceil(at_once * room / sum(self._rooms)) for room in self._rooms]
         cores = min(int(node["CPU"]) // count for node, count in zip(self._nodes, counts, strict=True))
         sharing = max(

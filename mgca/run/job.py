@@ -34,10 +34,11 @@ def perform(job: Job[Result], worker: Worker) -> Result:
     try:
         return job(worker)
     except (MemoryError, RuntimeError) as error:
-        if is_out_of_memory(error):
-            fix = "Lower `workers`, `batch_size` or `crop_steps` in params.yaml."
-            raise OutOfMemory(f"Out of memory on {worker.device}. {fix}") from None
-        raise
+        if not is_out_of_memory(error):
+            raise
+    # Outside the handler, or the first error's traceback would keep the job's tensors on the device.
+    fix = "Lower `workers`, `batch_size` or `crop_steps` in params.yaml."
+    raise OutOfMemory(f"Out of memory on {worker.device}. {fix}")
 
 
 class Pool(Protocol):

@@ -8,9 +8,7 @@ from types import ModuleType
 from mgca.errors import InputError
 
 LOOPBACK = ("127.0.0.1", "localhost")
-SEATS_ON_EACH_GPU = (
-    "mgca_seats"  # a resource that no job takes: it tells what the memory of a node's GPUs allows
-)
+SEATS_ON_EACH_GPU = "mgca_seats"  # a resource that no job takes: what the memory of a node's GPUs allows
 
 
 def import_ray() -> ModuleType:

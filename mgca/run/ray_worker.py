@@ -34,8 +34,7 @@ def run_job(pickled: bytes, share: float, threads: int, ticks: str, gpus: object
         try:
             return perform(job, Worker("cuda:0", tick, share) if share else Worker("cpu", tick))
         finally:
-            if share and (
-                torch := sys.modules.get("torch")
-            ):  # an idle worker leaves the memory to the others
+            # An idle worker leaves the memory to the others.
+            if share and (torch := sys.modules.get("torch")):
                 gc.collect()
                 torch.cuda.empty_cache()

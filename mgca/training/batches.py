@@ -57,10 +57,18 @@ class Sample:
         return Sample(self.features, self.labels[pick], bounds).window(first, length)
 
 
+def _room_on(device: str, share: float) -> float:
+    """In bytes. The share is of all the memory, since what is free already leaves out the other workers'."""
+    if device == "cpu":
+        return _KEPT_BYTES
+    free, total = torch.cuda.mem_get_info(device)
+    return min(share * total, free) / 4
+
+
 class Samples:
     """A training_set's videos, without the instances of at most `min_share` of their video.
 
-    They stay on the device up to a gigabyte, or a quarter of the worker's `share` of a GPU's free memory.
+    They stay on the device up to a gigabyte, or a quarter of the worker's `share` of a GPU's memory.
     Others are read anew.
     """
 
@@ -82,7 +90,7 @@ class Samples:
             raise InputError("params.yaml: min_instance_share leaves no training instance. Lower it.")
         self._videos += [(video, []) for video in training_set.background]
         self._kept: dict[int, Sample] = {}
-        self._room = _KEPT_BYTES if device == "cpu" else share * torch.cuda.mem_get_info(device)[0] / 4
+        self._room = _room_on(device, share)
 
     def __len__(self) -> int:
         return len(self._videos)

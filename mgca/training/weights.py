@@ -15,8 +15,7 @@ def _decays(parameter: Tensor) -> bool:
 
 def _taken(parameter: Tensor) -> Tensor:
     gradient, parameter.grad = parameter.grad, None
-    assert gradient is not None
-    return gradient
+    return torch.zeros_like(parameter) if gradient is None else gradient
 
 
 class _Buffer:
