@@ -244,6 +244,9 @@ def test_label_studio_by_hand(convert):
     assert all(
         why in convert.said for why in ("never submitted (1 in", "its latest (1 in", "no range of time")
     )
+    stored = [task(f"s3://b/take #{number}.mp4", sound) for number in (1, 2, 2)]
+    assert [one[0] for one in convert(save("x.json", stored))] == ["take #1", "take #2"]
+    assert "task 3: x.json, task 2 labels s3://b/take #2.mp4 too" in convert.said
     brief = [{"id": 7, "video": "a.mp4", "annotation_id": 1, "videoLabels": [region("run", 1, 30)["value"]]}]
     assert convert(save("x.json", brief), "--fps", "30000/1001") == [("a", "run", 0, 1.001)]
 
@@ -334,6 +337,8 @@ def test_an_older_boris_export_needs_the_lengths_of_several_files(convert):
         convert("x.tsv")
     with pytest.raises(SystemExit, match="lasts 20 s, and the files that it names 10 s"):
         convert(save("x.tsv", OLD_BORIS + second), "--videos", "videos")
+    convert("x.tsv")
+    assert "does not list a media file with no event" in convert.said
 
 
 def test_via_s_options_are_read_as_words_and_its_attribute_is_never_guessed(convert):
@@ -392,8 +397,9 @@ def test_a_workbook_s_times_are_read_as_they_are_shown(convert, score):
         sheet.append(row)
     sheet.append([7, "=x", time(1, 5), timedelta(minutes=2)])
     sheet["B5"].data_type, sheet["C5"].number_format = "s", "h:mm"
+    sheet.append([7, "late", timedelta(hours=1, minutes=2), timedelta(hours=75, minutes=10)])  # 75:10
     book.save("x.xlsx")
-    assert convert("x.xlsx") == [("7", "run", 1.234, 3.5), ("7", "'=x", 65, 120)]
+    assert convert("x.xlsx") == [("7", "run", 1.234, 3.5), ("7", "'=x", 65, 120), ("7", "late", 3720, 4510)]
     sheet["D5"] = "soon"
     book.save("x.xlsx")
     with pytest.raises(SystemExit, match=r"x\.xlsx, sheet Labels, line 5: end is 'soon'"):
@@ -453,12 +459,28 @@ def test_no_file_is_replaced_without_force_and_no_input_with_it(convert):
         ("x.txt", "a 1 2\nb 1 2\nc 1\n", "line 3: write video start end"),
         ("x.txt", "acts\t\t1\t3\t2\trun\n", "seconds or milliseconds"),
         ("x.txt", "a\t1.0\t3.0\trun\n", "no other known format"),
+        ("x.txt", 'a\t\t1.0\t3.0\t2.0\t"run\na\t\t4.0\t5.0\t1.0\tsit', "line 1: a quote swallows"),
+        ("x.csv", "a,run,1.5,3.5,2\nb,sit,4,5.5,1.5\n", "has no header"),
+        ("x.csv", "a,1.5,3.5,2,run\n", "has no header"),
+        ("x.tsv", "a\trun\t1.5\t3.5\t2\n", "has no header"),
+        ("x.json", {"database": {"a\ud800": {}}}, "is not Unicode text"),
+        ("x.boris", {"project_date": "2026", "observations": {}}, "a BORIS project"),
         ("x.xlsx", "text", "cannot be read"),
     ],
 )
 def test_a_bad_file_gets_its_name_the_place_and_the_fix(name, content, message, convert):
     with pytest.raises(SystemExit, match=f"{name}.*{message}"):
         main(["score", save(name, content), save("found.csv", "video,label,start,end,score\n")])
+
+
+def test_times_that_no_video_reaches_are_refused(convert):
+    """BORIS can count from the date of the recording."""
+    with pytest.raises(SystemExit, match=r"x\.csv, line 2: it ends at 1700000009 s"):
+        convert(save("x.csv", BORIS + "o,player #1:a.mp4,0,10,run,STATE,1700000001,1700000009\n"))
+
+
+def test_a_camcorder_s_suffix_is_no_part_of_a_name(convert):
+    assert convert(save("x.csv", BORIS + "o,player #1:D:/MOV001.MOD,0,10,run,STATE,1,2\n"))[0][0] == "MOV001"
 
 
 def test_the_size_limit_holds_for_what_is_unzipped(convert, monkeypatch):
@@ -501,6 +523,12 @@ def test_a_dataset_is_read_in_a_tool_s_format(check):
     assert [one[1:] for one in read_examples(Path("d")).instances] == [("High Jump", 1, 4)] * 2
     save("d/classes.csv", "label,description\n7,a leap\n")
     assert "\n7 " in check()
+
+
+def test_a_dataset_in_which_nothing_was_detected_says_so(check):
+    for name in "ab":
+        write(Path(f"d/annotations/{name}.eaf"), {name: Answer(Path(f"{name}.mp4"), 10, [])}, False, 0, 0)
+    assert "no train video has an instance" in check()
 
 
 def test_a_plain_list_of_names_in_a_dataset_is_no_fault(check):

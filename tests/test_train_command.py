@@ -113,7 +113,7 @@ def test_a_second_training_encodes_only_new_videos_and_carries_on_after_a_stop(
     assert "features: 1 to encode" in capsys.readouterr().out
     main(command)
     printed = capsys.readouterr()
-    assert "the test video copy is a copy of the training video v0" in printed.err
+    assert "copy.mp4: this test video is a copy of the training video more/videos/v0.mp4" in printed.err
     # Batches in the detectors and projections of the two models, and one step of an unfinished epoch.
     assert len(steps) == 20 * (2 + 2 + 3 + 2) + 1
 

@@ -14,7 +14,7 @@ from mgca.data.formats.reading import POINT, Options, Reading
 from mgca.data.names import is_code, name_key
 from mgca.errors import InputError
 from mgca.io.files import write_text
-from mgca.limits import require_few_classes
+from mgca.limits import HOURS, require_few_classes
 
 
 def _columns(text: str | None) -> dict[str, str]:
@@ -53,6 +53,11 @@ def _sound(truth: Truth, reading: Reading) -> Truth:
         )
     kept, seen = [], set()
     for one in truth.entries:
+        if one.end > HOURS * 3600:
+            raise InputError(
+                f"{one.place}: it ends at {one.end:.0f} s, and no video may pass {HOURS} hours. "
+                "Give times in seconds from the video's start, or frames with --columns and --fps."
+            )
         if one.end < one.start:
             reading.leave_out("segments that end before they start", one.place)
         elif not reading.is_scored and one.end == one.start:

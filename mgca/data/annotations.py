@@ -8,9 +8,7 @@ from pathlib import Path
 from mgca.data.class_list import code_key, lists_in, names_of_codes
 from mgca.data.entries import Entry, Truth
 from mgca.data.findings import Findings
-from mgca.data.formats import (
-    thumos,
-)
+from mgca.data.formats import thumos
 from mgca.data.formats.reading import NeedsOption, Options, Reading
 from mgca.data.formats.recognition import recognize
 from mgca.data.names import is_class, is_code, name_key
@@ -54,6 +52,16 @@ def _with_names(reading: Reading, kept: Collection[str]) -> list[Entry]:
     return entries
 
 
+def _require_text(reading: Reading) -> None:
+    """An escape in JSON can hold half a character, and a file's name bytes that are none."""
+    entries = reading.truth.entries
+    for name in (*reading.truth.videos, *{one.label for one in entries}, *{one.label_id for one in entries}):
+        try:
+            (name or "").encode()
+        except UnicodeEncodeError:
+            raise InputError(f"{reading.source}: the name {name!r} is not Unicode text. Rename it.") from None
+
+
 def read_source(reading: Reading, kept: Collection[str] = ()) -> Truth:
     """Faulty rows go to its findings. The codes whose keys are `kept` take no names."""
     try:
@@ -68,6 +76,7 @@ def read_source(reading: Reading, kept: Collection[str] = ()) -> Truth:
         has = "detections, not true segments" if reading.is_scored else "no scores, so no detections"
         raise InputError(f"{reading.source} ({own.NAME}) holds {has}. Give another file.")
     reading.name_videos()
+    _require_text(reading)
     reading.findings.warnings += reading.omissions()
     truth, entries = reading.truth, _with_names(reading, kept)
     others = {label for label in {one.label for one in entries} if not (reading.scores or is_class(label))}

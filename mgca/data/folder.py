@@ -16,7 +16,7 @@ from mgca.data.media import MediaReader, Needs
 from mgca.data.names import in_any_case, is_class, is_code, name_key, spellings
 from mgca.data.probes import Probes
 from mgca.data.sheet import read_sheet
-from mgca.data.subsets import draw_subsets, stated_subsets
+from mgca.data.subsets import draw_subsets, stated_subsets, validation_set, without_copies
 from mgca.errors import InputError
 from mgca.io.files import read_text
 from mgca.limits import require_few_classes
@@ -113,18 +113,9 @@ def _remark_on_classes(dataset: Dataset, path: Path, findings: Findings) -> None
         )
 
 
-def _without_exact_copies(dataset: Dataset, findings: Findings) -> Dataset:
-    """A test video that the model was trained on would flatter every result."""
-    trained = {video.digest: video.path for video in dataset.subset("train")}
-    copies = {
-        video.name: video for video in dataset.subset("test") if video.digest and video.digest in trained
-    }
-    findings.warnings += [
-        f"{video.path}: this test video is a copy of the training video {trained[video.digest]}, so it is "
-        "left out."
-        for video in copies.values()
-    ]
-    return dataset.model_copy(update={"videos": tuple(v for v in dataset.videos if v.name not in copies)})
+def _exact_copies(dataset: Dataset) -> dict[str, str]:
+    trained = {video.digest: video.name for video in dataset.subset("train") if video.digest}
+    return {video.name: trained[video.digest] for video in dataset.subset("test") if video.digest in trained}
 
 
 def read_folder(
@@ -158,17 +149,11 @@ def read_folder(
         instances[entry.video].add(
             Instance(label=labels[name_key(entry.label)], start=entry.start, end=entry.end)
         )
-    held = {name: {name_key(one.label) for one in instances[name]} for name in media}
     if not stated:
+        held = {name: {name_key(one.label) for one in instances[name]} for name in media}
         subsets = draw_subsets(held, layout.test_share, seed)
         tested = list(subsets.values()).count("test")
         findings.warnings.append(f"{path}: gives no subsets, so {tested} videos are drawn for testing.")
-    if layout.validation_share:
-        training = {name: own for name, own in held.items() if subsets.get(name) == "train"}
-        subsets = draw_subsets(training, layout.validation_share, seed)
-        findings.warnings.append(
-            f"{path}: validation_share is set, so training videos stand in for the test ones."
-        )
 
     labelled = {reader.identity(name) for name in listed.videos.keys() - listed.empty}
     dataset = Dataset(
@@ -186,6 +171,11 @@ def read_folder(
             for name in sorted(media.keys() & subsets.keys(), key=lambda name: (name.casefold(), name))
         ),
     )
-    dataset = _without_exact_copies(dataset, findings)
+    if layout.validation_share:
+        dataset = validation_set(dataset, layout.validation_share, seed)
+        findings.warnings.append(
+            f"{path}: validation_share is set, so training videos stand in for the test ones."
+        )
+    dataset = without_copies(dataset, _exact_copies(dataset), findings)
     _remark_on_classes(dataset, path, findings)
     return dataset

@@ -12,6 +12,7 @@ VIDEO_SUFFIXES = (  # that a name may leave out. A video can have any other
     *COMMON_VIDEO_SUFFIXES,
     *(".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".vob", ".wmv", ".asf", ".flv", ".mxf", ".dv", ".3gp", ".ogv"),
     *(".gif", ".h264", ".h265", ".hevc", ".mjpeg", ".mjpg"),
+    *(".m2t", ".m2v", ".mod", ".tod", ".3g2", ".f4v", ".divx", ".rmvb", ".y4m"),
 )
 ROLES = {  # the usual spellings of subsets
     **dict.fromkeys(("train", "training"), "train"),

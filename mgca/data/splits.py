@@ -31,7 +31,7 @@ class Split(Frozen):
 
 
 def _distinct_draws(classes: Sequence[str], ratio: int, seed: int) -> Iterator[frozenset[str]]:
-    size = min(max(1, round(len(classes) * (100 - ratio) / 100)), len(classes) - 1)
+    size = min(max(1, round(len(classes) * (100 - ratio) / 100)), max(0, len(classes) - 1))
     rng = random.Random(f"{seed}/{ratio}")  # random() alone is promised to stay the same across Pythons
     seen: set[frozenset[str]] = set()
     for _ in range(_DRAWS):

@@ -4,10 +4,10 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 
-from mgca.data.dataset import Subset
+from mgca.data.dataset import Dataset, Subset
 from mgca.data.entries import Truth
 from mgca.data.findings import Findings
-from mgca.data.names import ROLES
+from mgca.data.names import ROLES, name_key
 
 
 def role_of(subset: str) -> str:
@@ -59,3 +59,24 @@ def draw_subsets(labels: Mapping[str, Collection[str]], test_share: float, seed:
         tested = min(max(1, round(test_share * len(names))), len(names) - 1)
         subsets |= {name: "test" if place < tested else "train" for place, name in enumerate(names)}
     return subsets
+
+
+def validation_set(dataset: Dataset, share: float, seed: int) -> Dataset:
+    """The training videos alone, of which a share stand in for the test videos."""
+    videos = dataset.subset("train")
+    labels = {video.name: {name_key(one.label) for one in video.instances} for video in videos}
+    subsets = draw_subsets(labels, share, seed)
+    return dataset.model_copy(
+        update={"videos": tuple(one.model_copy(update={"subset": subsets[one.name]}) for one in videos)}
+    )
+
+
+def without_copies(dataset: Dataset, originals: Mapping[str, str], findings: Findings) -> Dataset:
+    """A test video that the model was trained on would flatter every result. `originals` are by name."""
+    paths = {video.name: video.path for video in dataset.videos}
+    findings.warnings += [
+        f"{paths[copy]}: this test video is a copy of the training video {paths[original]}, so it is "
+        "left out."
+        for copy, original in originals.items()
+    ]
+    return dataset.model_copy(update={"videos": tuple(v for v in dataset.videos if v.name not in originals)})

@@ -13,7 +13,7 @@ from mgca.io.frame_folder import PICTURE_SUFFIXES, numbered_frames, numbered_ser
 from mgca.io.opening import holds_video
 
 PREVIEWS = ".previews"  # the suffix of a folder with the copies that a page plays
-_SURELY = set(VIDEO_SUFFIXES) - {".gif", ".ts"}  # which may be a still, or TypeScript
+_SURELY = set(VIDEO_SUFFIXES) - {".gif", ".ts", ".mod"}  # which may be a still, or source code
 # Too many to look into.
 _NEVER = {*PICTURE_SUFFIXES, *ARRAY_SUFFIXES, ".txt", ".csv", ".json", ".xml", ".eaf", ".srt", ".vtt"}
 _NAMED = 20  # files of each suffix

@@ -21,8 +21,10 @@ def _as_text(cell: Any) -> str:
         return "" if value is None else " ".join(str(value).splitlines())
     minutes, seconds = divmod(round(value.total_seconds(), 3), 60)
     clock = f"{minutes // 60:.0f}:{minutes % 60:02.0f}"
-    # Excel takes a typed 1:05 for hours and minutes, and shows it as it was typed.
-    return f"{clock}:{seconds:06.3f}" if seconds or "s" in cell.number_format.lower() else clock
+    # Excel takes a typed 1:05 for hours and minutes, and shows it as it was typed. To 24:00 and more,
+    # which as hours is past any video's end, it adds `:00`.
+    has_seconds = seconds or ("s" in cell.number_format.lower() and value.days < 1)
+    return f"{clock}:{seconds:06.3f}" if has_seconds else clock
 
 
 def worksheets(path: Path) -> dict[str, str]:

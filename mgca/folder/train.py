@@ -13,11 +13,11 @@ from mgca.config.params import Params
 from mgca.config.settings import Decoding
 from mgca.data.copies import find_copies
 from mgca.data.dataset import Dataset
-from mgca.data.findings import first_few
+from mgca.data.findings import Findings, first_few
 from mgca.data.inspection import Expectations, inspect
 from mgca.data.probes import Probes
 from mgca.data.splits import split_of
-from mgca.data.subsets import draw_subsets
+from mgca.data.subsets import validation_set, without_copies
 from mgca.detect.api import UNTRAINED
 from mgca.detect.cache import cache_folder, limit_threads
 from mgca.detect.model_file import ModelFile
@@ -46,6 +46,11 @@ def _say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+def _warn(findings: Findings) -> None:
+    for warning in first_few(findings.warnings):
+        _say(f"warning: {warning}")
+
+
 def _require_replaceable(output: Path) -> None:
     try:
         is_model = not output.exists() or about_file(output).get("kind") == "model"
@@ -62,32 +67,14 @@ def _checked(folder: Path, params: Params, store: Store) -> Dataset:
         raise InputError(f"{folder} is not a folder. Give the one that holds the annotations and videos/.")
     probes = Probes(store.folder / f"{key_of(folder.resolve())}.jsonl", thorough=True)
     dataset, findings = inspect(folder, Expectations.of(params), probes)
-    for warning in first_few(findings.warnings):
-        _say(f"warning: {warning}")
+    _warn(findings)
     findings.stop_on_errors()
     assert dataset is not None
-    return dataset
-
-
-def _without_copies(dataset: Dataset) -> Dataset:
-    copies = find_copies(dataset)
-    for copy, original in copies.items():
-        _say(f"warning: the test video {copy} is a copy of the training video {original}, so it is left out.")
-    kept = dataset.model_copy(
-        update={"videos": tuple(one for one in dataset.videos if one.name not in copies)}
-    )
-    if not kept.annotated("test"):
+    dataset = without_copies(dataset, find_copies(dataset), copies := Findings())
+    _warn(copies)
+    if not dataset.annotated("test"):
         raise InputError("Every labelled test video is a copy of a training video. Add others.")
-    return kept
-
-
-def _held_out(dataset: Dataset, seed: int) -> Dataset:
-    """The training videos alone, of which some stand in for test videos."""
-    videos = dataset.subset("train")
-    subsets = draw_subsets({one.name: {i.label for i in one.instances} for one in videos}, _HELD_OUT, seed)
-    return dataset.model_copy(
-        update={"videos": tuple(one.model_copy(update={"subset": subsets[one.name]}) for one in videos)}
-    )
+    return dataset
 
 
 @dataclass(frozen=True)
@@ -135,14 +122,14 @@ def train_on_folder(folder: Path, output: Path, params: Params, device: str) -> 
     store = Store(cache_folder(), "train")
     limit_threads()
     dataset, pool = _checked(folder, params, store), ThisProcess(find_devices(device)[0])
-    _say(str(dataset := _without_copies(dataset)))
+    _say(str(dataset))
     with TemporaryDirectory() as scratch:
         work = Workspace("folder", Path(scratch), store)
         fill_texts(dataset, folder, params, work, lambda: pool)
         fill_features(dataset, params, work, lambda: pool)
 
         decoding, cut = params.best.decoding.for_any_question(), None
-        if (held_out := _held_out(dataset, params.declared.split_seed)).annotated("test"):
+        if (held_out := validation_set(dataset, _HELD_OUT, params.declared.split_seed)).annotated("test"):
             trial = _Trained.on(held_out, "a model to choose the cut by", params, work, lambda: pool)
             cut = best_cut(trial.evaluator.truth("ov"), trial.detections(decoding)[1])
         if cut is None:

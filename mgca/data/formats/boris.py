@@ -19,6 +19,10 @@ _OPTIONAL = {
     "durations": "Media duration (s)",
 }
 _SLACK = 0.5  # seconds by which players differ on a file's length
+_UNCHECKED = (
+    "An older BORIS export does not list a media file with no event, and such a file would make the times "
+    "in the next one late. `mgca convert --videos DIR` checks that there is none."
+)
 _Playlist = list[tuple[str, float]]  # each file, with its seconds
 
 
@@ -45,6 +49,7 @@ def _measured_playlist(sheet: Sheet, rows: list[Row], reading: Reading) -> _Play
     found = [path for file in files if (path := reading.file_of(reading.video_at(file)))]
     if len(found) < len(files):
         if len(files) == 1:
+            reading.findings.warnings += [] if _UNCHECKED in reading.findings.warnings else [_UNCHECKED]
             return [(files[0], float("inf"))]
         problem = (
             f"is an older BORIS export, whose times run on across {', '.join(files)}, of unstated lengths"

@@ -65,8 +65,7 @@ def read(document: Document, reading: Reading) -> None:
     root = document.xml
     assert root is not None
     video, origin = _media(document, root, reading)
-    if video in reading.truth.videos:
-        reading.findings.warnings.append(f"{document}: another file labels {video} too. Both are read.")
+    reading.remark_if_labelled(document, video)
     slots = {one.get("TIME_SLOT_ID"): one.get("TIME_VALUE") for one in root.iterfind("TIME_ORDER/TIME_SLOT")}
     spans = {
         one.get("ANNOTATION_ID"): [slots.get(one.get(f"TIME_SLOT_REF{end}")) for end in (1, 2)]

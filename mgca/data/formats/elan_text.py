@@ -32,6 +32,7 @@ class _Layout:
     value: int
     unit: float | None = None  # seconds; unknown without a header
     tiers: Mapping[int, str] | None = None  # if each has a column, in place of `value`
+    is_doubtful: bool = False  # it might as well be a table of videos that lacks its header
 
 
 def _by_header(separator: str, line: int, cells: list[str]) -> _Layout | None:
@@ -79,7 +80,10 @@ def _by_cells(separator: str, rows: list[tuple[int, list[str]]]) -> _Layout | No
     above = [cells for line, cells in rows if line < timed[0][0] and sum(map(bool, cells)) > 3]
     if count < len(timed) / 2 or any(cells[0].casefold() != "tier" for cells in above):
         return None
-    return _Layout(separator, timed[0][0], *columns)
+    start, end, value = columns
+    has_only_duration = end - start == 1 and start > 0 and all(cells[1] for _, cells in timed)
+    is_as_exported = separator == "\t" and any(len(cells) > value for _, cells in timed)
+    return _Layout(separator, timed[0][0], *columns, is_doubtful=has_only_duration and not is_as_exported)
 
 
 def _layout(document: Document) -> _Layout | None:
@@ -102,6 +106,9 @@ def _rows(document: Document, layout: _Layout) -> Iterator[tuple[int, str, list[
     width = 1 + max(layout.start, layout.end, layout.value, *layout.tiers or ())
     for line, cells in records(document, layout.separator):
         filled = [cell for cell in cells if cell]
+        if swallowed := [cell for cell in filled if "\n" in cell and cell.count(layout.separator) > 1]:
+            first = line - swallowed[0].count("\n")
+            raise InputError(f"{document}, line {first}: a quote swallows the rows that follow. Close it.")
         files = [cell.removeprefix("#")[:-4] for cell in filled if cell.lower().endswith(".eaf")]
         if filled and (media := _MEDIA.fullmatch(filled[0])):
             if is_first and int(media[2]):
@@ -128,6 +135,11 @@ def _unit(sheet: Sheet) -> float:
 def read(document: Document, reading: Reading) -> None:
     layout = _layout(document)
     assert layout is not None
+    if layout.is_doubtful:
+        raise InputError(
+            f"{document} has no header, so its first column could hold videos or ELAN's tiers. Give it the "
+            "header video,label,start,end in its own order, or give the .eaf file."
+        )
     rows, found = list(_rows(document, layout)), []
     times = [Row(line, {"start": cells[layout.start], "end": cells[layout.end]}) for line, _, cells in rows]
     sheet = Sheet(str(document), layout.separator, times)

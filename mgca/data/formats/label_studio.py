@@ -23,6 +23,7 @@ from mgca.errors import InputError
 
 NAME = "Label Studio's export"
 _UPLOAD = re.compile(r"(.*upload/(?:\d+/)?[0-9a-f]{8})-([^/]+)")
+_STORES = ("s3", "gs", "azure-blob")  # whose keys are not quoted, and may hold `#` or `%`
 _Labels = Annotated[list[str], Field(max_length=100)]  # each is an instance in every range
 _Frame = Annotated[int, Field(ge=0, lt=2**53)]
 
@@ -96,10 +97,11 @@ def _path(task: _Task, place: str, originals: Mapping[str, list[str]]) -> str:
         url = urlsplit(texts[ranked[0]])
     except (IndexError, ValueError):
         raise InputError(f"{place} names no video. Give its address under `data`.") from None
+    if url.scheme in _STORES:
+        return texts[ranked[0]]
     path = parse_qs(url.query.replace("+", "%2B")).get("d", [unquote(url.path)])[0]
-    if upload := _UPLOAD.fullmatch(
-        path
-    ):  # two uploads may have had one name, so the prefix stays as a folder
+    # Two uploads may have had one name, so the prefix stays as a folder.
+    if upload := _UPLOAD.fullmatch(path):
         names = originals.get(upload[2], [])
         return f"{upload[1]}/{names[0] if len(names) == 1 else upload[2]}"
     return path
@@ -149,6 +151,7 @@ def read(document: Document, reading: Reading) -> None:
             for _ in others:
                 reading.leave_out("a task's annotations but its ground truth, or else its latest", place)
             video = reading.video_at(_path(task, place, originals))
+            reading.remark_if_labelled(place, video)
             for result in chosen.result:
                 _add(result.value, place, video, document, reading)
             if not chosen.result:

@@ -78,6 +78,11 @@ class Reading:
         earlier = self.truth.videos.get(video)
         self.truth.videos[video] = earlier.merged(listing, video) if earlier else listing
 
+    def remark_if_labelled(self, place: object, video: str) -> None:
+        """For tools that have a file or a task for each video."""
+        if earlier := self.truth.videos.get(video):
+            self.findings.warnings.append(f"{place}: {earlier.place} labels {video} too. Both are read.")
+
     def take_scores(self, place: object, is_scored: bool) -> None:
         if self.truth.entries and is_scored != self.is_scored:
             raise InputError(f"{place}: some files hold scores, and others none. Give each kind apart.")

@@ -32,7 +32,7 @@ from mgca.limits import require_few_bytes
 _FORMATS = (elan, cvat, via, label_studio, activitynet, boris, charades, elan_text, thumos, table)
 _OTHER_EXPORTS = {
     r"(?s)Observation id.*[\t,;]START[\t,;\n]": "BORIS's tabular events. Export the aggregated events",
-    r'"project_format_version"': "a BORIS project. Export the aggregated events",
+    r'"(project_format_version|project_date)"': "a BORIS project. Export the aggregated events",
     r"annotation_id.*lead_time": "Label Studio's CSV. Export JSON",
 }
 
