@@ -23,7 +23,8 @@ from mgca.features import fixed_texts
 from mgca.features.encoders import clip, onnx_clip
 from mgca.features.encoders.clip import clip_images, clip_texts
 from mgca.features.encoders.tokens import clip_tokens
-from mgca.features.encoders.torch_clip import TorchTexts, load_open_clip
+from mgca.features.encoders.torch_clip import TorchImages, TorchTexts, load_open_clip
+from mgca.features.encoding import VideoTask, encode_videos
 from mgca.features.text import unit
 from mgca.features.vocabulary import PLAIN_CLIP, PLAIN_TEMPLATES, Wording
 from mgca.io.storage import about_file
@@ -176,3 +177,43 @@ def test_only_a_large_frame_is_shrunk_and_a_small_one_has_the_plain_conversion_s
         plain = next(file.decode(video=0)).to_image().resize(kept)
     assert ours.size == kept
     assert np.abs(np.int16(ours) - np.int16(plain)).mean() <= (0 if size == kept else 2)
+
+
+def test_a_conversion_is_made_anew_if_damaged_and_elsewhere_if_the_hub_s_folder_is_read_only(
+    tmp_path, monkeypatch
+):
+    def converted():
+        assert onnx_clip._converted("write_sum_graph")(np.ones((1, 64), np.uint8))[0, 0] == pytest.approx(64)
+        return [path.relative_to(tmp_path).parts[:-1] for path in sorted(tmp_path.rglob("*.onnx"))]
+
+    monkeypatch.setattr(onnx_clip, "HF_ASSETS_CACHE", tmp_path / "hub")
+    monkeypatch.setenv("MGCA_CACHE", str(tmp_path / "own"))
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "access", lambda *_: False)
+        assert converted() == [("own", "encoders")]
+    assert converted() == [("hub", "mgca"), ("own", "encoders")]
+    next(tmp_path.glob("hub/mgca/*.onnx")).write_bytes(b"damaged")
+    assert len(converted()) == 2
+
+
+@pytest.mark.cuda
+def test_a_gpu_s_features_are_close_to_the_cpu_s(tmp_path):
+    task = VideoTask(write_video(tmp_path / "a.mp4", np.arange(20) / 10), 2, {PLAIN_CLIP: None})
+    gpu, cpu = (
+        next(encode_videos([task], {PLAIN_CLIP: clip_images(settings, device)}))[2].astype("f4")
+        for settings, device in ((PLAIN_CLIP, "cuda:0"), (with_keys(precision="float32"), "cpu"))
+    )
+    assert (gpu * cpu).sum(axis=2).min() > 0.995
+    texts = [clip_texts(PLAIN_CLIP, device).encode_texts(SENTENCES) for device in ("cuda:0", "cpu")]
+    np.testing.assert_allclose(*texts, atol=1e-3)
+
+
+def test_torch_s_encoder_keeps_attention_from_cudnn_and_gives_the_same_features():
+    encoder, seen = TorchImages(PLAIN_CLIP, "cpu"), []
+    hook = encoder._model.visual.register_forward_pre_hook(
+        lambda *_: seen.append(torch.backends.cuda.cudnn_sdp_enabled())
+    )
+    rows = encoder.encode(torch.stack([encoder.prepare(one) for one in pictures()])[:, None])
+    hook.remove()
+    assert seen == [False]
+    assert (rows * by_open_clip(PLAIN_CLIP)).sum(axis=1).min() > 0.997

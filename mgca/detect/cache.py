@@ -1,13 +1,11 @@
 """Features of new videos and names, remembered in the user's cache."""
 
-import os
 import sys
 from collections.abc import Sequence
 from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
-from platformdirs import user_cache_path
 
 from mgca.allowance import usable_cores, usable_threads
 from mgca.config.sources import Encoder, FeatureFiles, TextEncoder
@@ -22,6 +20,7 @@ from mgca.features.store import load_features
 from mgca.features.streams import Stream
 from mgca.features.vocabulary import load_text_encoder
 from mgca.io import arrays
+from mgca.io.files import cache_folder
 from mgca.io.storage import ARRAY
 from mgca.progress import progress_bar
 from mgca.run.reuse import Store, is_stored
@@ -31,10 +30,6 @@ def limit_threads() -> None:
     """If torch is loaded, to no more than this process may use."""
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(min(torch.get_num_threads(), usable_threads(usable_cores())))
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("MGCA_CACHE") or user_cache_path("mgca"))
 
 
 class FeatureCache:

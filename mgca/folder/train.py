@@ -19,7 +19,7 @@ from mgca.data.probes import Probes
 from mgca.data.splits import split_of
 from mgca.data.subsets import validation_set, without_copies
 from mgca.detect.api import UNTRAINED
-from mgca.detect.cache import cache_folder, limit_threads
+from mgca.detect.cache import limit_threads
 from mgca.detect.model_file import ModelFile
 from mgca.detect.shortlist import CUT, default_cut, without_repeats
 from mgca.devices import find_devices
@@ -27,6 +27,7 @@ from mgca.errors import InputError
 from mgca.features.filling import fill_features, fill_texts
 from mgca.features.store import FeatureStore
 from mgca.folder.page import require_own_page, write_page
+from mgca.io.files import cache_folder
 from mgca.io.storage import about_file
 from mgca.run.here import ThisProcess
 from mgca.run.job import Pool

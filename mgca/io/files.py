@@ -10,6 +10,7 @@ from typing import Any
 
 import psutil
 import yaml
+from platformdirs import user_cache_path
 from pydantic_core import to_jsonable_python
 
 from mgca.errors import InputError
@@ -26,6 +27,10 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel, 'CSV UTF-8').") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("MGCA_CACHE") or user_cache_path("mgca"))
 
 
 def read_yaml(text: str) -> Any:

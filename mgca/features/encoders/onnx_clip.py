@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,9 @@ from PIL.Image import Image, Resampling
 
 from mgca.allowance import usable_cores, usable_threads
 from mgca.config.sources import ClipEncoder
-from mgca.errors import InputError
 from mgca.features.encoders.tokens import clip_tokens
 from mgca.features.text import unit
+from mgca.io.files import cache_folder, remove_partial_files
 from mgca.run.reuse import key_of
 
 _TOKENS_AT_ONCE = 400  # more would leave the processor's cache
@@ -40,10 +41,7 @@ class _Session:
         # The graphs are written as they should run.
         options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.enable_mem_pattern = False
-        try:
-            self._session = runtime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        except Exception as error:  # its errors have no common base
-            raise InputError(f"{path} cannot be loaded ({error}). Delete it, and it is made anew.") from None
+        self._session = runtime.InferenceSession(path, options, ["CPUExecutionProvider"])
         self.shape = self._session.get_inputs()[0].shape
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
@@ -61,10 +59,20 @@ def _write(writer: str, *arguments: object) -> None:
     getattr(clip_graph, writer)(*arguments)
 
 
+def _place(name: str) -> Path:
+    """Beside the downloaded weights, unless those are in a folder that is shared and cannot be written."""
+    path = Path(HF_ASSETS_CACHE, "mgca", name)
+    if path.exists() or os.access(next(filter(Path.exists, path.parents)), os.W_OK):
+        return path
+    return cache_folder() / "encoders" / name
+
+
 def _converted(writer: str, *arguments: object) -> _Session:
-    """Kept beside the downloaded weights."""
-    if not (path := Path(HF_ASSETS_CACHE, "mgca", f"{key_of(_write, writer, arguments)}.onnx")).exists():
-        _write(writer, *arguments, path)
+    path = _place(f"{key_of(_write, writer, arguments)}.onnx")
+    with suppress(Exception):  # it is missing or damaged; the runtime's errors have no common base
+        return _Session(path)
+    remove_partial_files(path.parent)
+    _write(writer, *arguments, path)
     return _Session(path)
 
 
