@@ -48,9 +48,12 @@ def encoding(first: str, video: str, lacking: str) -> float:
 
 
 def naming(video: str, count: str) -> float:
+    """For each sentence, since releases differ in how many they make of a name."""
+    from mgca.features.vocabulary import PLAIN_TEMPLATES
+
     phrases = product(("", "slowly ", "two men "), _VERBS.split(), _THINGS.split(", "))
     finder, names = _warm(video), [f"{how}{verb} {thing}" for how, verb, thing in phrases][: int(count)]
-    return _seconds(lambda: finder.detect(video, names))
+    return _seconds(lambda: finder.detect(video, names)) / len(names) / len(PLAIN_TEMPLATES.fused)
 
 
 def step_over_plain() -> float:

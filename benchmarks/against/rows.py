@@ -14,7 +14,7 @@ import yaml
 from benchmarks.against.checkout import Checkout
 from benchmarks.footage import write_video
 
-_FPS, _SENTENCES = 4, 9  # the defaults: frames that are encoded each second, and templates for each name
+_FPS = 4  # frames that are encoded each second, by default
 _CLASSES = ["archery", "bowling", "diving", "fencing", "juggling", "rowing", "skiing", "surfing"]
 _new = count()
 
@@ -42,7 +42,7 @@ def text(folder: Path) -> Iterator[Row]:
     video = write_video(folder / "first.mp4", 240, 240, 1)
     for names in (20, 200):
         title = f"sentences a second, for {names} names"
-        yield Row(title, partial(_inside, ("naming", video, names)), 8, names * _SENTENCES, 2)
+        yield Row(title, partial(_inside, ("naming", video, names)), 8, 1, 2)
 
 
 def _inside(arguments: tuple[object, ...], checkout: Checkout) -> float:
