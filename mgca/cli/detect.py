@@ -5,7 +5,7 @@ import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mgca.data.names import name_key
@@ -18,7 +18,10 @@ from mgca.detect.shortlist import TOP
 from mgca.detect.totals import totals
 from mgca.detect.writers import SUFFIXES, files_of, write
 from mgca.errors import InputError
+from mgca.io.files import cache_folder
 from mgca.io.frame_folder import numbered_series
+from mgca.run.meaning import load_meanings, save_meanings
+from mgca.run.reuse import key_of
 
 _NEAR_MISSES = 3
 
@@ -102,6 +105,8 @@ def _carrying_on(failed: list[Path], path: Path) -> Iterator[None]:
 
 
 def run(args: Namespace) -> None:
+    # The cache is keyed by what the code means, which takes a tenth of a short answer to work out.
+    load_meanings(meanings := cache_folder() / f"{key_of(__file__)}.json")
     videos, finder = _videos(args.videos, args.fps), ActionFinder(args.model, args.device, args.trust)
     finder.check(args.features, args.closed_set, args.examples)
     shown = finder.examples(args.examples, args.fps)
@@ -144,5 +149,7 @@ def run(args: Namespace) -> None:
                 print(f"Cut {len(clips)} from {name} into {args.clips}", file=sys.stderr)
     if answers and len(videos) > 1:
         print(f"\n{totals(answers.values(), names, cut, top)}")
+    with suppress(OSError):  # a cache that holds every answer need not be writable
+        save_meanings(meanings)
     if failed:
         raise InputError(f"these failed, as said above: {', '.join(map(str, failed))}")
