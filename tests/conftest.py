@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # two test files run at once, so no thread may spin
+# A shell's background job ignores Ctrl-C, and would pass that on to the runs that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 torch.set_num_threads(1)  # the models here are too small to gain from more
 
 
