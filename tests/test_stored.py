@@ -1,16 +1,25 @@
-"""Files that earlier releases wrote must open, whole. Those in `stored/` are of synthetic features."""
+"""Files that earlier releases wrote must open, whole.
+
+Versions 1 and 2 in `stored/` are of synthetic features. Version 3 is from `mgca train` in release 0.3.0, with
+CLIP and a narrow network, on videos that were rendered as the demo's are.
+"""
 
 import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.numpy
 import yaml
 from builders import SYNTHETIC, decoding, rows_of, synthetic_dataset
 from numpy.testing import assert_allclose
 
+import mgca
 from mgca.config.params import Params
+from mgca.data.annotations import read_truth
+from mgca.data.dataset import Dataset
+from mgca.data.findings import Findings
 from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
 from mgca.detect.model_file import ModelFile
@@ -20,12 +29,14 @@ from mgca.features.text import ClassTexts
 from mgca.io.files import copy_file
 from mgca.io.storage import PROJECTION
 from mgca.model.files import load_detector, rebuild_detector
+from mgca.model.probe import Probe
 from mgca.model.proposals import Proposals
 from mgca.run.workspace import Workspace
 from mgca.segments import tiou
 from mgca.training.inference import propose
 
 FIRST = Path(__file__).parent / "stored" / "version1"
+THIRD = FIRST.with_name("version3")
 
 
 VERSIONS = pytest.mark.parametrize("version", [1, 2])
@@ -64,7 +75,42 @@ def test_a_model_of_version_2_gives_the_detections_that_it_gave():
     )
 
 
-@VERSIONS
+def test_each_part_of_version_3_opens_and_together_they_give_its_detections():
+    card, video = ModelFile.load(stored("model", 3)).card, Dataset.load(THIRD / "dataset.json").videos[0]
+    features = load_features(stored("features", 3), card.video.signature)
+    detector = load_detector(stored("detector", 3), card.video.signature, "cpu")
+    proposals = propose(detector, features.for_network(card.network, video.duration), 0)
+    expected = Proposals.load(stored("proposals", 3))
+    for name, column in expected[expected.video == 0].columns().items():
+        assert_allclose(getattr(proposals, name), column, atol=1e-3)
+    texts, probe = ClassTexts.load(stored("text", 3)), Probe.load(stored("probe", 3))
+    evidence = Evidence(proposals, [features], np.array([video.duration]), texts, {}, np.arange(3), probe)
+    found = decode(evidence, np.arange(3), card.decoding)[:3]
+    written = pd.read_csv(THIRD / "detections.csv")[["start", "end", "score"]]
+    assert_allclose(rows_of(found[np.argsort(found.start)])[:, 2:], written, atol=1e-3)
+
+
+def test_a_model_from_mgca_train_keeps_its_cut_its_scores_and_its_detections(tmp_path, monkeypatch):
+    monkeypatch.setenv("MGCA_CACHE", str(tmp_path))
+    model, written = mgca.load(stored("model", 3)), pd.read_csv(THIRD / "detections.csv")
+    assert model.min_score == pytest.approx(0.55207, abs=1e-5)
+    assert model.card.scorecard.instances == {"cycling": (19, 5), "juggling": (15, 4), "swimming": (15, 3)}
+    found = model.detect(THIRD / "test_000.mp4")
+    assert list(found.label) == list(written.label)
+    # The features differ a little from one processor to another.
+    assert_allclose(found[["start", "end", "score"]], written[["start", "end", "score"]], atol=0.05)
+
+
+def test_annotations_that_the_review_page_saved_are_read_whole():
+    truth = read_truth(THIRD / "annotations.csv", findings := Findings())
+    assert (truth.empty, findings.errors) == ({"empty.mp4"}, [])
+    assert [(one.video, one.label, one.start, one.end) for one in truth.entries] == [
+        ("test_000.mp4", "cycling", 2.75, 4.125),
+        ("test_000.mp4", '=odd, "name"', 5.5, 6.75),
+    ]
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_the_params_of_a_release_still_load_and_only_the_benchmarks_keep_the_central_crop(version):
     path = stored("model", version).with_name("params.yaml")
     frames = [
