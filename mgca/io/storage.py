@@ -1,7 +1,8 @@
-"""Stored arrays: versioned safetensors files, written whole or not at all."""
+"""Stored arrays: safetensors files with a version and a checksum, written whole or not at all."""
 
 import hashlib
 import json
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,9 +22,10 @@ Arrays = Mapping[str, np.ndarray]
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
+def _opened(path: Path, backend: str = "pread") -> Iterator[tuple[Any, dict[str, Any]]]:
+    """A file that is read whole is not mapped, since it would then take its memory twice."""
     try:
-        with safetensors.safe_open(path, framework="numpy") as file:
+        with safetensors.safe_open(path, framework="numpy", backend=backend) as file:
             try:
                 about = dict(json.loads((file.metadata() or {})["mgca"]))
             except (KeyError, ValueError, TypeError):
@@ -43,6 +45,24 @@ def about_file(path: Path) -> dict[str, Any]:
         return about
 
 
+def _checksum(arrays: Arrays, about: Mapping[str, Any]) -> int:
+    """The CRC-32 of the header and of each array's name, type, shape and values."""
+    checksum = zlib.crc32(json.dumps(about).encode())
+    for name, array in sorted(arrays.items()):
+        checksum = zlib.crc32(f"{name} {array.dtype.str} {array.shape}".encode(), checksum)
+        checksum = zlib.crc32(array.data, checksum)
+    return checksum
+
+
+def read_file(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """Its arrays and what it says of itself. A file from before checksums were added is not checked."""
+    with _opened(path) as (file, about):
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+    if "checksum" in about and about.pop("checksum") != _checksum(arrays, about):
+        raise InputError(f"{path} is damaged: its checksum does not match. Copy it again, or make it anew.")
+    return arrays, about
+
+
 @dataclass(frozen=True)
 class Format:
     """It writes its own version, and reads that and every earlier one."""
@@ -51,9 +71,10 @@ class Format:
     version: int
 
     def save(self, path: Path, arrays: Arrays, **about: object) -> None:
-        # One metadata entry, because safetensors writes several in an order that changes from run to run.
-        header = json.dumps(vars(self) | about, default=to_jsonable_python)
         contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        plain = json.loads(json.dumps(vars(self) | about, default=to_jsonable_python))
+        # One metadata entry, because safetensors writes several in an order that changes from run to run.
+        header = json.dumps(plain | {"checksum": _checksum(contiguous, plain)})
         with atomically(path) as partial:
             partial.write_bytes(safetensors.numpy.save(contiguous, metadata={"mgca": header}))
 
@@ -68,9 +89,21 @@ class Format:
         return self._checked(path, about_file(path))
 
     def load(self, path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-        with _opened(path) as (file, about):
+        self.about(path)  # A file of another kind is refused before its arrays are read.
+        return read_file(path)
+
+    def load_rows(self, path: Path, first: int, stop: int) -> tuple[dict[str, np.ndarray], int]:
+        """The rows from `first` to before `stop`, or else the nearest one, and where they begin.
+
+        The other rows are not read, so the checksum is not checked.
+        """
+        with _opened(path, "mmap") as (file, about):
             self._checked(path, about)
-            return {name: file.get_tensor(name) for name in file.keys()}, about  # noqa: SIM118 (not a dict)
+            arrays = {name: file.get_slice(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+            length = min(array.get_shape()[0] for array in arrays.values())
+            first = min(first, length - 1)
+            rows = slice(first, min(max(stop, first + 1), length))
+            return {name: array[rows] for name, array in arrays.items()}, first
 
 
 FEATURES = Format("features", 2)
@@ -79,7 +112,7 @@ DETECTOR = Format("detector", 2)
 PROJECTION = Format("projection", 1)
 PROBE = Format("probe", 1)
 PROPOSALS = Format("proposals", 2)
-MODEL = Format("model", 3)
+MODEL = Format("model", 4)
 CHECKPOINT = Format("checkpoint", 1)
 ARRAY = Format("array", 1)  # one array in a store or cache
 

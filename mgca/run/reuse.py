@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from mgca.errors import InputError, changed_meanwhile
 from mgca.io.files import copy_file, write_text
-from mgca.io.storage import about_file, array_digest
+from mgca.io.storage import array_digest, read_file
 from mgca.run.job import Pool, Worker
 from mgca.run.meaning import code_digest
 
@@ -35,10 +35,10 @@ def key_of(*inputs: object) -> str:
 
 
 def is_stored(path: Path) -> bool:
-    """A file that is cut short, as by a power cut, is deleted so that it is made again."""
+    """A damaged file is deleted, so that it is made again."""
     try:
         return (
-            bool(about_file(path))
+            bool(read_file(path)[1])
             if path.suffix == ".safetensors"
             else path.exists() and path.stat().st_size > 0
         )

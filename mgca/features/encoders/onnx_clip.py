@@ -2,11 +2,12 @@
 
 import os
 import re
+import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from mgca.allowance import usable_cores, usable_threads
 from mgca.config.sources import ClipEncoder
 from mgca.features.encoders.tokens import clip_tokens
 from mgca.features.text import unit
-from mgca.io.files import cache_folder, remove_partial_files
+from mgca.io.files import cache_folder, remove_partial_files, write_text
 from mgca.run.reuse import key_of
 
 _TOKENS_AT_ONCE = 400  # more would leave the processor's cache
@@ -67,12 +68,25 @@ def _place(name: str) -> Path:
     return cache_folder() / "encoders" / name
 
 
+def _checksum(graph: Path) -> str:
+    """The CRC-32 of a graph and of the weights beside it."""
+    checksum = 0
+    for path in (graph, graph.with_suffix(".weights")):
+        with path.open("rb") as file:
+            for block in iter(partial(file.read, 2**20), b""):
+                checksum = zlib.crc32(block, checksum)
+    return f"{checksum:08x}"
+
+
 def _converted(writer: str, *arguments: object) -> _Session:
+    """A conversion that is missing or damaged is made again."""
     path = _place(f"{key_of(_write, writer, arguments)}.onnx")
-    with suppress(Exception):  # it is missing or damaged; the runtime's errors have no common base
-        return _Session(path)
+    with suppress(FileNotFoundError):
+        if path.with_suffix(".crc32").read_bytes() == _checksum(path).encode():
+            return _Session(path)
     remove_partial_files(path.parent)
     _write(writer, *arguments, path)
+    write_text(path.with_suffix(".crc32"), _checksum(path))
     return _Session(path)
 
 
