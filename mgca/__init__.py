@@ -1,11 +1,17 @@
 """Open-vocabulary temporal action localization with MGCA-Net."""
 
+import os
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from mgca.detect.api import ActionFinder
+
+# Idle threads of OpenMP (torch) and OpenBLAS (NumPy) would spin, which wastes most of a busy machine's time.
+# Each library reads its variable once, when it is loaded.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
 def load(

@@ -1,24 +1,32 @@
 """`mgca clean`"""
 
 import filecmp
+import re
 from argparse import Namespace
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from pathlib import Path
 
 from mgca.errors import InputError
-from mgca.io.files import remove_partial_files
+from mgca.io.files import cache_folder, remove_partial_files
 from mgca.io.storage import about_file
 from mgca.run.reuse import Store
+
+_KEYED = re.compile(r"[0-9a-f]{32}(\.\w+)+")  # MGCA_CACHE may name a folder that holds other files too.
 
 
 def _kind(file: Path) -> str:
     if file.suffix != ".safetensors":
-        return {".mp4": "rendered video", ".json": "detections"}.get(file.suffix, file.suffix[1:])
+        kinds = {".mp4": "rendered video", ".json": "detections", ".jsonl": "notes on videos"}
+        return kinds.get(file.suffix, file.suffix[1:])
     try:
-        return about_file(file).get("kind", "damaged").replace("array", "scores")
+        return about_file(file).get("kind", "damaged")
     except InputError:
         return "damaged"
+
+
+def _keyed_files(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("*") if _KEYED.fullmatch(path.name) and path.is_file()]
 
 
 def _unused(store: Store, files: Collection[Path]) -> set[Path]:
@@ -30,30 +38,38 @@ def _unused(store: Store, files: Collection[Path]) -> set[Path]:
     return {
         file
         for file in files
-        if file.stem not in claimed
+        if file.name.partition(".")[0] not in claimed
         and not any(filecmp.cmp(file, other, shallow=False) for other in outputs[file.stat().st_size])
     }
 
 
+def _free(folder: Path, files: Collection[Path], unused: Collection[Path], dry_run: bool) -> int:
+    """Prints what the folder holds, and returns the bytes of the unused files."""
+    counts, held, spare = Counter[str](), Counter[str](), Counter[str]()
+    for file in files:
+        counts[kind := _kind(file)] += 1
+        held[kind] += (size := file.stat().st_size)
+        spare[kind] += size * (file in unused)
+    print(f"{folder}\n{'files':>36}{'MB':>10}{'unused MB':>11}")
+    for kind in sorted(counts):
+        print(f"  {kind:26}{counts[kind]:8}{held[kind] / 1e6:10.1f}{spare[kind] / 1e6:11.1f}")
+    if not dry_run:
+        remove_partial_files(folder)
+        for file in unused:
+            file.unlink(missing_ok=True)
+    return spare.total()
+
+
 def run(args: Namespace) -> None:
-    if not Path("dvc.yaml").exists():
-        raise InputError("There is no dvc.yaml here. Run this in a project's folder.")
-    freed = 0
-    for store in map(Store, sorted(Path("work").glob("*/store"))):
-        files = [path for path in store.folder.glob("[!.]*") if path.is_file() and path.suffix != ".jsonl"]
-        sizes = {file: file.stat().st_size for file in files}
-        unused = _unused(store, files)
-        counts, held, spare = Counter[str](), Counter[str](), Counter[str]()
-        for file, size in sizes.items():
-            counts[kind := _kind(file)] += 1
-            held[kind] += size
-            spare[kind] += size * (file in unused)
-        print(f"{store.folder!s:28}{'files':>8}{'MB':>10}{'unused MB':>11}")
-        for kind in sorted(counts):
-            print(f"  {kind:26}{counts[kind]:8}{held[kind] / 1e6:10.1f}{spare[kind] / 1e6:11.1f}")
-        freed += spare.total()
-        if not args.dry_run:
-            remove_partial_files(store.folder)
-            for file in unused:
-                file.unlink(missing_ok=True)
+    """In a project it frees the stores, and anywhere else the user's cache."""
+    cached = set(_keyed_files(cache_folder()))
+    if Path("dvc.yaml").exists():
+        freed = 0
+        for store in map(Store, sorted(Path("work").glob("*/store"))):
+            files = _keyed_files(store.folder)
+            freed += _free(store.folder, files, _unused(store, files), args.dry_run)
+        if size := sum(file.stat().st_size for file in cached):
+            print(f"{cache_folder()} holds {size / 1e6:.1f} MB. To free that, run this outside a project.")
+    else:
+        freed = _free(cache_folder(), cached, cached, args.dry_run)
     print(f"{'Would free' if args.dry_run else 'Freed'} {freed / 1e6:.1f} MB.")

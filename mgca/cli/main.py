@@ -159,7 +159,7 @@ def _parser() -> argparse.ArgumentParser:
         "--dataset", metavar="NAME", help="its block in params.yaml (default: the folder's own, else custom)"
     )
 
-    about = "Say what the project's store of finished jobs holds, and free what nothing uses."
+    about = "Free disk space: in a project, the stored jobs that nothing uses; elsewhere, your cache."
     clean = commands.add_parser("clean", help=about, description=about)
     clean.add_argument("--dry-run", action="store_true", help="free nothing")
 
