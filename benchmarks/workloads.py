@@ -104,7 +104,9 @@ def detection(
         ]
 
     def together() -> list[Segments]:
-        proposals = Proposals.join([propose(detector, film.video, index) for index, film in enumerate(films)])
+        proposals = Proposals.join(
+            [propose(detector, film.video, film.duration, index) for index, film in enumerate(films)]
+        )
         images, durations = [film.image for film in films], np.array([film.duration for film in films])
         evidence = Evidence(proposals, images, durations, texts, projection, np.arange(0))
         found = decode(evidence, np.arange(_NOVEL), PARAMS.decoding)

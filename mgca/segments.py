@@ -19,9 +19,19 @@ def ranks_within(groups: np.ndarray) -> np.ndarray:
 
 def spans(first: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """All pairs (i, j) with `first[i] <= j < stop[i]`, in order."""
-    counts = stop - first
+    counts = np.maximum(stop - first, 0)
     owner = np.repeat(np.arange(len(first)), counts)
-    return owner, np.arange(len(owner)) + np.repeat(stop - counts.cumsum(), counts)
+    return owner, np.arange(len(owner)) + np.repeat(first + counts - counts.cumsum(), counts)
+
+
+def overlapping(
+    start_a: np.ndarray, end_a: np.ndarray, start_b: np.ndarray, end_b: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """All pairs (a, b) that overlap, for two lists in order of start. No other pair is formed."""
+    # Of two segments that overlap, one starts within the other.
+    outer_a, inner_b = spans(np.searchsorted(start_b, start_a), np.searchsorted(start_b, end_a))
+    outer_b, inner_a = spans(np.searchsorted(start_a, start_b, side="right"), np.searchsorted(start_a, end_b))
+    return np.concatenate([outer_a, inner_a]), np.concatenate([inner_b, outer_b])
 
 
 def lanes(start: np.ndarray, end: np.ndarray) -> list[int]:

@@ -9,6 +9,7 @@ from mgca.run.pools import pool_for
 from mgca.run.reuse import build
 from mgca.run.workspace import Workspace
 from mgca.training.projection import ProjectionTraining
+from mgca.training.sizing import sized
 from mgca.training.training_set import training_set_of
 from stages.support.running import run
 
@@ -20,7 +21,7 @@ def project(params: Params, work: Workspace, group: str) -> None:
     training_sets = {split.name: training_set_of(dataset, split, store) for split in load_splits(work.splits)}
     outputs = {
         work.projection(group, name, split): ProjectionTraining(
-            model, training_set, texts.fused[texts.indices(training_set.classes)]
+            *sized(model, training_set), texts.fused[texts.indices(training_set.classes)]
         )
         for split, training_set in training_sets.items()
         for name, model in params.models[group].items()

@@ -8,7 +8,8 @@ from mgca.run.pools import pool_for
 from mgca.run.reuse import build
 from mgca.run.workspace import Workspace
 from mgca.training.detector import DetectorTraining
-from mgca.training.training_set import print_sizes, sized_for, training_set_of
+from mgca.training.sizing import print_sizes, sized
+from mgca.training.training_set import training_set_of
 from stages.support.running import run
 
 
@@ -16,12 +17,12 @@ def train(params: Params, work: Workspace, group: str) -> None:
     dataset, store = Dataset.load(work.dataset), FeatureStore(work.feature_index)
     training_sets = {split.name: training_set_of(dataset, split, store) for split in load_splits(work.splits)}
     outputs = {
-        work.detector(group, name, split): DetectorTraining(sized_for(model, training_set), training_set)
+        work.detector(group, name, split): DetectorTraining(*sized(model, training_set))
         for split, training_set in training_sets.items()
         for name, model in params.models[group].items()
     }
     if any(model.auto for model in params.models[group].values()):
-        print_sizes(one.model for one in outputs.values())
+        print_sizes([(one.model, one.training_set) for one in outputs.values()])
     build(outputs, work.store, "detectors", "epoch", pool_for(params.declared))
 
 

@@ -155,7 +155,7 @@ def plain_soft_nms(rows, settings):
 
 @given(st.integers(0, 10**6), st.integers(0, 60), st.integers(1, 30), st.sampled_from([0.001, 0.2]))
 def test_soft_nms_equals_a_plain_loop(seed, count, limit, least):
-    piece = 3 if seed % 2 else nms._PIECE
+    piece, band = (1, 4) if seed % 2 else (nms._PIECE, nms._SMALLEST_BAND)
     rng = np.random.default_rng(seed)
     starts = rng.uniform(0, 10, count)
     rows = [
@@ -163,7 +163,7 @@ def test_soft_nms_equals_a_plain_loop(seed, count, limit, least):
         for start in starts
     ]
     settings = decoding(max_detections=limit, min_score=least)
-    with patch.object(nms, "_PIECE", piece):
+    with patch.multiple(nms, _PIECE=piece, _SMALLEST_BAND=band):
         assert_allclose(rows_of(suppress(segments(*rows), settings)), plain_soft_nms(rows, settings))
 
 

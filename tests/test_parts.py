@@ -73,7 +73,7 @@ def test_a_backbone_and_a_head_learn_and_a_decoder_reads_that_head(bf16, tmp_pat
     assert last["centre"] < first["centre"] / 2
 
     detector = load_detector(tmp_path / "m", SYNTHETIC, "cpu")
-    propose(detector, store.video(video, model.network), 0).save(tmp_path / "proposals")
+    propose(detector, store.stream(video, "video"), video.duration, 0).save(tmp_path / "proposals")
     evidence = Evidence(Proposals.load(tmp_path / "proposals"), [], np.array([30]), None, {}, np.arange(4))
     settings = params({"best.decoder": {"use": "toy_parts.by_centreness", "power": 3}}).best.decoding
     found = decode(evidence, np.array([2]), settings.for_any_question())

@@ -9,18 +9,18 @@ from numpy.testing import assert_allclose
 from test_stored import stored
 
 from mgca.config.settings import NO_LIMIT
-from mgca.decoding import fusion, scan, untrained
+from mgca.decoding import fusion, scan
 from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
 from mgca.detect.model_file import ModelFile
 from mgca.detect.shortlist import CUT, without_repeats
 from mgca.errors import InputError
-from mgca.features import kinds
+from mgca.features import kinds, streams
+from mgca.features import spans as spans_module
 from mgca.features.spans import Spans, Track, change_by_step
 from mgca.features.streams import Stream
 from mgca.features.text import ClassTexts, unit
 from mgca.io.clock import Clock
-from mgca.model import probe as probe_module
 from mgca.model.proposals import Proposals
 from mgca.training.probe import fit_probe
 
@@ -205,12 +205,15 @@ def test_working_in_portions_changes_nothing(monkeypatch):
     shown = evidence_of(image, proposed((5, 8, 0.9, 0.9), (40, 50, 0.5, 0.2)), APART)
     whole = answers(shown, [0, 1, 2, 3], "fusion", cut=0.1)
     for module, name in (
-        (scan, "CELLS_AT_ONCE"),
-        (untrained, "CELLS_AT_ONCE"),
+        (scan, "_CELLS_AT_ONCE"),
+        (spans_module, "_CELLS_IN_CACHE"),
+        (spans_module, "_STEPS_AT_ONCE"),
+        (streams, "_BLOCK"),
         (fusion, "_SPANS_AT_ONCE"),
-        (probe_module, "_STEPS_AT_ONCE"),
     ):
         monkeypatch.setattr(module, name, 100)
+    monkeypatch.setattr(scan, "_FEWEST_AT_ONCE", 1)
+    monkeypatch.setattr(spans_module, "_CHANNELS_AT_ONCE", 4)
     assert_allclose(answers(shown, [0, 1, 2, 3], "fusion", cut=0.1), whole, atol=1e-3)
 
 

@@ -56,7 +56,7 @@ def test_a_detector_and_a_model_still_give_their_proposals(version):
         load_detector(stored("detector", version), SYNTHETIC, "cpu"),
         rebuild_detector(card.network, card.inputs, card.classes, model.detector, "cpu"),
     ):
-        found = propose(detector, features.for_network(card.network, 30), 0)
+        found = propose(detector, features, 30, 0)
         for name, column in expected.columns().items():
             assert_allclose(getattr(found, name), column, atol=1e-3)
 
@@ -79,7 +79,7 @@ def test_each_part_of_version_3_opens_and_together_they_give_its_detections():
     card, video = ModelFile.load(stored("model", 3)).card, Dataset.load(THIRD / "dataset.json").videos[0]
     features = load_features(stored("features", 3), card.video.signature)
     detector = load_detector(stored("detector", 3), card.video.signature, "cpu")
-    proposals = propose(detector, features.for_network(card.network, video.duration), 0)
+    proposals = propose(detector, features, video.duration, 0)
     expected = Proposals.load(stored("proposals", 3))
     for name, column in expected[expected.video == 0].columns().items():
         assert_allclose(getattr(proposals, name), column, atol=1e-3)

@@ -30,8 +30,9 @@ from mgca.training.checkpoint import Checkpoint
 from mgca.training.detector import DetectorTraining
 from mgca.training.inference import propose
 from mgca.training.projection import ProjectionTraining
+from mgca.training.sizing import sized
 from mgca.training.trainer import Trainer, ema_decay, fit, rate_factor
-from mgca.training.training_set import TrainingSet, sized_for, training_set_of
+from mgca.training.training_set import TrainingSet, training_set_of
 
 DATASET = synthetic_dataset()
 SPLIT = Split(ratio=50, number=0, base=("a", "c"), novel=("b", "d"))
@@ -130,7 +131,7 @@ def test_a_detector_learns_where_and_what(device, store, tmp_path):
     detector = load_detector(tmp_path / "model", SYNTHETIC, device)
     right = []
     for one in DATASET.subset("test"):
-        found = propose(detector, store.video(one, model.network), 0)
+        found = propose(detector, store.stream(one, "video"), one.duration, 0)
         best = np.argmax(found.base_probability[:, 0] * found.aps)
         label = DATASET.classes[found.base_class[best, 0]]
         overlaps = [
@@ -243,7 +244,7 @@ def test_a_loss_that_turns_nan_stops_the_run(tmp_path):
 def test_outputs_that_are_not_finite_are_refused_and_not_scored_as_misses():
     detector = MGCANet(small_model().network, 4, ["a"]).frozen()
     with pytest.raises(InputError, match="outputs for huge are not finite"):
-        propose(detector, Stream(np.full((20, 4), 3e38, "f4"), Clock(0.5, 1)), 0, "huge")
+        propose(detector, Stream(np.full((20, 4), 3e38, "f4"), Clock(0.5, 1)), 20, 0, "huge")
 
 
 def test_a_crop_keeps_the_instances_that_are_half_inside():
@@ -303,8 +304,8 @@ def test_custom_takes_its_crop_and_levels_from_the_base_instances_unless_they_ar
 ):
     dataset, split = long_and_short(3), Split(ratio=50, number=0, base=tuple(base), novel=())
     model = params({"dataset": "custom", "models.main.ov": keys}).models["main"]["ov"]
-    sized = sized_for(model, training_set_of(dataset, split, synthetic_store(tmp_path / "index", dataset)))
-    assert (sized.supervision.crop_steps, sized.network.levels) == sizes
+    model, _ = sized(model, training_set_of(dataset, split, synthetic_store(tmp_path / "index", dataset)))
+    assert (model.supervision.crop_steps, model.network.levels) == sizes
 
 
 def test_actions_of_a_second_and_of_five_minutes_are_both_learned(tmp_path):
@@ -319,13 +320,13 @@ def test_actions_of_a_second_and_of_five_minutes_are_both_learned(tmp_path):
         "channel_dropout": 0,
         "bf16": False,
     }
-    model = sized_for(
+    model, _ = sized(
         params({"dataset": "custom", "models.main.ov": small}).models["main"]["ov"], training_set
     )
     DetectorTraining(model, training_set).make(tmp_path / "model", Worker())
     detector = load_detector(tmp_path / "model", SYNTHETIC, "cpu")
     for one in dataset.subset("test"):
-        found = propose(detector, store.video(one, model.network), 0)
+        found = propose(detector, store.stream(one, "video"), one.duration, 0)
         for label, name in enumerate("ab"):
             best = np.argmax(found.base_probability[:, 0] * (found.base_class[:, 0] == label))
             overlaps = [
@@ -350,7 +351,9 @@ def test_a_video_that_is_listed_with_no_action_is_learned_as_background(tmp_path
             tmp_path / "m", Worker()
         )
         detector = load_detector(tmp_path / "m", SYNTHETIC, "cpu")
-        return propose(detector, store.video(lookalikes[0], model.network), 0).actionness.max()
+        return propose(
+            detector, store.stream(lookalikes[0], "video"), lookalikes[0].duration, 0
+        ).actionness.max()
 
     assert actionness(True) < actionness(False) / 2
 

@@ -149,7 +149,7 @@ def test_a_long_video_in_stretches_gives_the_same_proposals(overrides, monkeypat
     stream = Stream(np.random.default_rng(0).normal(size=(1001, 6)), Clock(0.5, 1))
 
     def proposals():
-        found = inference.propose(detector, stream, 0)
+        found = inference.propose(detector, stream, 1001, 0)
         return np.column_stack([found.start, found.end, found.actionness])[np.argsort(found.actionness)]
 
     whole = proposals()

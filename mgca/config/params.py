@@ -27,9 +27,9 @@ from mgca.io.files import read_text, read_yaml
 Section = TypeVar("Section", bound=Frozen)
 _TRAINED: dict[str, type[Frozen]] = {"network": Network, "schedule": Schedule, "supervision": Supervision}
 _TRAINING_KEYS = {"n_neg", "seed"}.union(*(section.model_fields for section in _TRAINED.values()))
-_LEAST = {"levels": 4, "crop_steps": 128}  # under `auto`
+_LEAST = {"levels": 4, "crop_steps": 128, "epochs": 40}  # under `auto`
 _TOP_DECODING_KEYS = ("lambda_base", "lambda_retain", "n_coarse")
-_OPTIONAL_KEYS = {"frame", "backbone", "extra_heads", "without"}
+_OPTIONAL_KEYS = {"frame", "backbone", "extra_heads", "without", "limit_seconds"}
 _BEST_KEYS = {"model", *Decoding.model_fields}
 _ROW_KEYS = {"name", "task", "best", *_BEST_KEYS}
 
@@ -144,7 +144,7 @@ class Params:
 
         sections = {name: overridden(values) for name, values in self._trained.items()}
         top = overridden(self.declared.model_dump(include={"n_neg", "seed"}))
-        given = self.in_force["network"] | self.in_force["supervision"] | overrides
+        given = {key: value for name in _TRAINED for key, value in self.in_force[name].items()} | overrides
         auto = [key for key in _LEAST if given[key] == "auto"]
         return _validated(Model, sections | top | {"auto": auto}, place)
 

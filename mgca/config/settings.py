@@ -95,6 +95,7 @@ class Suppression(Frozen):
     voting_tiou: Overlap
     min_score: Annotated[Real, Field(gt=0, lt=1)]
     max_detections: Count
+    limit_seconds: Positive | None = None  # A longer video may have more detections, in proportion.
 
 
 class Decoding(Suppression):
@@ -140,7 +141,7 @@ class Model(Frozen):
     supervision: Supervision
     n_neg: Count
     seed: Natural
-    auto: tuple[str, ...] = ()  # of `levels` and `crop_steps`, those to raise for long training instances
+    auto: tuple[str, ...] = ()  # those of `levels`, `crop_steps` and `epochs` that follow the training set
 
     @model_validator(mode="after")
     def _has_a_target(self) -> Self:

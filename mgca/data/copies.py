@@ -25,17 +25,21 @@ def outline(path: Path, duration: float) -> np.ndarray:
 
 
 def find_copies(dataset: Dataset) -> dict[str, str]:
-    """Each such test video's name, with that of its original. Only videos of equal length are read."""
+    """Each such test video's name, with that of its original. Only videos of equal length are read.
+
+    Of two copies that both have stretches in training, the first is the original.
+    """
     originals, tested = ([one for one in dataset.subset(subset) if one.path] for subset in get_args(Subset))
-    durations, known = np.array([video.duration for video in originals]), cache(outline)
+    durations, known = np.array([video.whole_duration for video in originals]), cache(outline)
 
-    def is_copy(video: Video, original: Video) -> bool:
-        one, other = (known(Path(str(each.path)), each.duration) for each in (video, original))
-        return bool(one @ other > _SAME)
+    def is_same(video: Video, other: Video) -> bool:
+        if video.name == other.name:
+            return True
+        first, second = (known(Path(str(each.path)), each.whole_duration) for each in (video, other))
+        return bool(first @ second > _SAME)
 
-    return {
-        video.name: originals[index].name
-        for video in tested
-        for index in np.flatnonzero(np.abs(durations - video.duration) <= _SECONDS)
-        if is_copy(video, originals[index])
-    }
+    def original_of(video: Video) -> str:
+        as_long = np.flatnonzero(np.abs(durations - video.whole_duration) <= _SECONDS)
+        return next((originals[at].name for at in as_long if is_same(video, originals[at])), video.name)
+
+    return {video.name: original for video in tested if (original := original_of(video)) != video.name}

@@ -1,6 +1,6 @@
 """A checked dataset, as every stage after the first sees it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -39,10 +39,33 @@ class Media(Frozen):
 
 
 class Video(Media):
+    """A whole recording, or a stretch of one. A stretch's times count from its own start."""
+
     name: str
     subset: Subset
     instances: tuple[Instance, ...]
     is_background: bool = False  # it is listed as holding no action at all
+    start: float = 0  # of a stretch, in its recording
+    cut_from: float | None = None  # for a stretch, the duration of its recording
+
+    @property
+    def whole_duration(self) -> float:
+        return self.cut_from or self.duration
+
+    @property
+    def title(self) -> str:
+        end = self.start + self.duration
+        return f"{self.name}, {self.start:.0f} to {end:.0f} s" if self.cut_from else self.name
+
+    def stretch(self, start: float, end: float, instances: Iterable[Instance]) -> "Video":
+        """The part from `start` to `end`, with these instances. All times are given as in this video."""
+        moved = tuple(
+            Instance(label=one.label, start=one.start - start, end=one.end - start) for one in instances
+        )
+        if (start, end) == (0, self.duration):
+            return self.model_copy(update={"instances": moved})
+        place = {"start": self.start + start, "duration": end - start, "cut_from": self.whole_duration}
+        return self.model_copy(update=place | {"instances": moved})
 
 
 class Dataset(Frozen):
@@ -57,7 +80,12 @@ class Dataset(Frozen):
     def __str__(self) -> str:
         def count(subset: Subset) -> str:
             videos = self.subset(subset)
-            return f"{len(videos)} {subset} videos with {sum(len(one.instances) for one in videos)} instances"
+            stretches, instances = (
+                sum(bool(one.cut_from) for one in videos),
+                sum(len(one.instances) for one in videos),
+            )
+            parts = f" ({stretches} of them stretches of recordings)" * bool(stretches)
+            return f"{len(videos)} {subset} videos{parts} with {instances} instances"
 
         return f"{len(self.classes)} classes, {count('train')}, {count('test')}"
 

@@ -16,7 +16,7 @@ from mgca.data.media import MediaReader, Needs
 from mgca.data.names import in_any_case, is_class, is_code, name_key, spellings
 from mgca.data.probes import Probes
 from mgca.data.sheet import read_sheet
-from mgca.data.subsets import draw_subsets, stated_subsets, validation_set, without_copies
+from mgca.data.subsets import stated_subsets, validation_set, without_copies
 from mgca.errors import InputError
 from mgca.io.files import read_text
 from mgca.limits import require_few_classes
@@ -115,7 +115,11 @@ def _remark_on_classes(dataset: Dataset, path: Path, findings: Findings) -> None
 
 def _exact_copies(dataset: Dataset) -> dict[str, str]:
     trained = {video.digest: video.name for video in dataset.subset("train") if video.digest}
-    return {video.name: trained[video.digest] for video in dataset.subset("test") if video.digest in trained}
+    return {
+        video.name: trained[video.digest]
+        for video in dataset.subset("test")
+        if video.digest in trained and trained[video.digest] != video.name
+    }
 
 
 def read_folder(
@@ -150,10 +154,7 @@ def read_folder(
             Instance(label=labels[name_key(entry.label)], start=entry.start, end=entry.end)
         )
     if not stated:
-        held = {name: {name_key(one.label) for one in instances[name]} for name in media}
-        subsets = draw_subsets(held, layout.test_share, seed)
-        tested = list(subsets.values()).count("test")
-        findings.warnings.append(f"{path}: gives no subsets, so {tested} videos are drawn for testing.")
+        subsets = dict.fromkeys(media, "train")
 
     labelled = {reader.identity(name) for name in listed.videos.keys() - listed.empty}
     dataset = Dataset(
@@ -171,6 +172,13 @@ def read_folder(
             for name in sorted(media.keys() & subsets.keys(), key=lambda name: (name.casefold(), name))
         ),
     )
+    if not stated:
+        dataset = validation_set(dataset, layout.test_share, seed)
+        tested = dataset.subset("test")
+        drawn = f"{len(tested)} videos"
+        if any(video.cut_from for video in tested):
+            drawn = f"these stretches of time ({'; '.join(video.title for video in tested)})"
+        findings.warnings.append(f"{path}: gives no subsets, so {drawn} are drawn for testing.")
     if layout.validation_share:
         dataset = validation_set(dataset, layout.validation_share, seed)
         findings.warnings.append(

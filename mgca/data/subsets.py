@@ -1,13 +1,15 @@
-"""Which videos are for training, and which for testing."""
+"""Which videos, or stretches of them, are for training, and which for testing."""
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
 
-from mgca.data.dataset import Dataset, Subset
+from mgca.data.dataset import Dataset, Subset, Video
 from mgca.data.entries import Truth
 from mgca.data.findings import Findings
 from mgca.data.names import ROLES, name_key
+from mgca.data.stretches import block_edges, stretches_of
 
 
 def role_of(subset: str) -> str:
@@ -61,14 +63,30 @@ def draw_subsets(labels: Mapping[str, Collection[str]], test_share: float, seed:
     return subsets
 
 
+def hold_out(videos: Sequence[Video], share: float, seed: int) -> tuple[Video, ...]:
+    """The videos with drawn subsets. One that holds many of the instances is drawn in blocks of time."""
+    edges, labels = block_edges(videos), dict[str, set[str]]()
+    names: list[list[str]] = []
+    for video, own in zip(videos, edges, strict=True):
+        names.append(
+            [f"{video.name}@{at:.3f}" if (at := video.start + start) else video.name for start in own[:-1]]
+        )
+        for name, (start, end) in zip(names[-1], pairwise(own), strict=True):
+            labels[name] = {name_key(one.label) for one in video.instances if start <= one.start < end}
+    subsets = draw_subsets(labels, share, seed)
+    if not any(labels[name] for name in labels if subsets[name] == "test"):
+        # Each block has a rarest label of its own, so the classes cannot be divided alike.
+        subsets = draw_subsets({name: {"any"} if own else () for name, own in labels.items()}, share, seed)
+    return tuple(
+        stretch
+        for video, own, blocks in zip(videos, edges, names, strict=True)
+        for stretch in stretches_of(video, own, [subsets[name] for name in blocks])
+    )
+
+
 def validation_set(dataset: Dataset, share: float, seed: int) -> Dataset:
     """The training videos alone, of which a share stand in for the test videos."""
-    videos = dataset.subset("train")
-    labels = {video.name: {name_key(one.label) for one in video.instances} for video in videos}
-    subsets = draw_subsets(labels, share, seed)
-    return dataset.model_copy(
-        update={"videos": tuple(one.model_copy(update={"subset": subsets[one.name]}) for one in videos)}
-    )
+    return dataset.model_copy(update={"videos": hold_out(dataset.subset("train"), share, seed)})
 
 
 def without_copies(dataset: Dataset, originals: Mapping[str, str], findings: Findings) -> Dataset:

@@ -78,38 +78,43 @@ class _Judge:
         self._reader = Reader(evidence, video, np.union1d(vocabulary, self._base), settings, self._proposed)
         self.spans, self._period = self._reader.spans, clock.period
 
-    @cached_property
-    def _votes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _voters(self, some: Spans) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """(span, proposal, weight) of all pairs that overlap enough."""
-        parts, proposed = [], self._proposed
+        reach, proposed = some.length * (1 - _LEAST_TIOU), self._proposed
+        edges = some.first - reach / _LEAST_TIOU, some.first + reach
+        row, voter = spans(*(np.searchsorted(proposed.first, edge) for edge in edges))
+        overlap = tiou(some.first[row], some.stop[row], proposed.first[voter], proposed.stop[voter])
+        near = overlap >= _LEAST_TIOU
+        return row[near], voter[near], overlap[near] ** _SHARPNESS
+
+    @cached_property
+    def _votes(self) -> tuple[np.ndarray, ...]:
+        """Each span's votes for any action, and (span, base class, votes) wherever a class has some."""
+        found, classes, parts = self._found, len(self._base), []
+        # A new action has little actionness, but its APS holds up.
+        for_any, for_class = found.actionness * found.aps**2, found.base_probability**2
         for at in range(0, len(self.spans), _SPANS_AT_ONCE):
-            some = self.spans[at : at + _SPANS_AT_ONCE]
-            reach = some.length * (1 - _LEAST_TIOU)
-            edges = some.first - reach / _LEAST_TIOU, some.first + reach
-            row, voter = spans(*(np.searchsorted(proposed.first, edge) for edge in edges))
-            overlap = tiou(some.first[row], some.stop[row], proposed.first[voter], proposed.stop[voter])
-            near = overlap >= _LEAST_TIOU
-            parts.append((at + row[near], voter[near], overlap[near] ** _SHARPNESS))
-        row, voter, weight = map(np.concatenate, zip(*parts, strict=True))
-        return row, voter, weight
+            row, voter, weight = self._voters(some := self.spans[at : at + _SPANS_AT_ONCE])
+            cells = row[:, None] * classes + found.base_class[voter]
+            votes = np.bincount(cells.ravel(), (weight[:, None] * for_class[voter]).ravel())
+            span, column = np.divmod(voted := np.flatnonzero(votes), classes)
+            parts.append(
+                (np.bincount(row, weight * for_any[voter], len(some)), at + span, column, votes[voted])
+            )
+        return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
     @cached_property
     def _actionness(self) -> np.ndarray:
-        """[spans, 1]: the votes for any action. A new one has little actionness, but its APS holds up."""
-        row, voter, weight = self._votes
-        votes = np.bincount(
-            row, weight * (self._found.actionness * self._found.aps**2)[voter], len(self.spans)
-        )
-        return votes.astype(np.float32)[:, None]
+        """[spans, 1]: the votes for any action."""
+        return self._votes[0].astype(np.float32)[:, None]
 
     def _classified(self, columns: np.ndarray) -> np.ndarray:
         """[spans, columns]: the votes for each of these base classes."""
-        (row, voter, weight), place = self._votes, np.full(len(self._base), -1)
+        (_, span, column, votes), place = self._votes, np.full(len(self._base), -1)
         place[columns] = np.arange(len(columns))
-        vote, rank = np.nonzero(place[self._found.base_class][voter] >= 0)
-        cell = row[vote] * len(columns) + place[self._found.base_class[voter[vote], rank]]
-        votes = weight[vote] * self._found.base_probability[voter[vote], rank] ** 2
-        return np.bincount(cell, votes, len(self.spans) * len(columns)).reshape(-1, len(columns))
+        table, asked = np.zeros((len(self.spans), len(columns)), np.float32), place[column] >= 0
+        table[span[asked], place[column[asked]]] = votes[asked]
+        return table
 
     def _length(self, log_seconds: np.ndarray) -> np.ndarray:
         """A prior about the usual length, with heavy tails. Short spans are many, so each has less of it."""
@@ -123,12 +128,12 @@ class _Judge:
         return Track(self._probe.total(self._image)).mean(self.spans)
 
     def _trained(self, labels: np.ndarray) -> np.ndarray:
-        columns, reading, w = self._column[labels], self._reader.read(labels), TRAINED
+        columns, (level, place), w = self._column[labels], self._reader.level_and_place(labels), TRAINED
         # A proposal lists its likeliest classes only, and leaves every other a little of its actionness.
         odds = w.bias + w.classifier * np.log(self._classified(columns) + 0.01 * self._actionness + 1e-4)
         # CLIP has a say as far as the name fits its training frames better than others, so a code has none.
         own, usual = (self._reader.on_looks(labels, self._probe.looks[rows]) for rows in (columns, [-1]))
-        said = (reading.level - own).clip(-_SAY, _SAY) + w.place * (1 - self._probe.exclusive) * reading.place
+        said = (level - own).clip(-_SAY, _SAY) + w.place * (1 - self._probe.exclusive) * place
         odds += ((own - usual) / _KNOWN).clip(0, 1) * said
         odds += self._length(self._probe.log_seconds[columns])
         if "probe" not in self._without:

@@ -10,9 +10,9 @@ import numpy as np
 
 from mgca.config.settings import Decoding
 from mgca.decoding.evidence import Evidence
-from mgca.decoding.scan import CELLS_AT_ONCE, best_pairs, contrast, detections, seconds_of
+from mgca.decoding.scan import best_pairs, contrast, detections, seconds_of
 from mgca.decoding.untrained import Reader
-from mgca.features.spans import Spans, Track, log_speed
+from mgca.features.spans import Spans, Track, blocks, drift, log_speed
 from mgca.features.streams import Stream
 from mgca.features.text import ClassTexts, unit
 from mgca.model.proposals import Proposals
@@ -58,8 +58,7 @@ class Shown(NamedTuple):
         span = Spans(first, stop.clip(first + 1, steps))
         context = span.context(image.clock.period)
         near = slice(max(0, int(context.first[0])), int(context.stop[0]) + 1)
-        part = Stream(image.values[near], image.clock, None if image.tiles is None else image.tiles[near])
-        return part, Spans(span.first - near.start, span.stop - near.start)
+        return image[near], Spans(span.first - near.start, span.stop - near.start)
 
 
 class _Describer:
@@ -67,7 +66,7 @@ class _Describer:
 
     def __init__(self, image: Stream, axes: np.ndarray) -> None:
         self._period, self._seen = image.clock.period, Track(image.values @ axes.T)
-        self._values, self._speed = Track(image.values), Track(log_speed(image.values, self._period))
+        self._values, self._speed = image.values, Track(log_speed(image.values, self._period))
 
     def look(self, spans: Spans) -> np.ndarray:
         return unit(self._seen.mean(spans))
@@ -82,20 +81,19 @@ class _Describer:
     def motion(self, spans: Spans, is_clip: bool = False) -> np.ndarray:
         """[spans, 5], logarithms: seconds, drift between its ends, and speed over its context and flanks."""
         period, speed = self._period, self._speed.mean
-        opening, closing = map(self._values.mean, spans.ends(period))
-        drift = np.linalg.norm(closing - opening, axis=1) + _STILL
+        drifted = drift(self._values, spans, period) + _STILL
         beside = [
             _USUAL_SPEED if is_clip else speed(spans.context(period)),
             *map(speed, spans.flanks(period)),
         ]
         speeds = [speed(spans) - other for other in beside]
-        return np.column_stack([np.log(spans.length * period), np.log(drift), *speeds]).astype(np.float32)
+        return np.column_stack([np.log(spans.length * period), np.log(drifted), *speeds]).astype(np.float32)
 
     def kinds(self, spans: Spans, motion: np.ndarray) -> np.ndarray:
         """[spans, 3]: how well each fits a brief change, a state and an activity, as logarithms."""
         seconds = seconds_of(spans, self._period)[:, 0]
-        length, drift, unrest = np.log(seconds), np.exp(motion[:, 1]), motion[:, 2] * np.sqrt(seconds)
-        brief, lasting = unrest + 2 * drift - (length - np.log(2)) ** 2, 1.5 * length - 2.5 * drift
+        length, drifted, unrest = np.log(seconds), np.exp(motion[:, 1]), motion[:, 2] * np.sqrt(seconds)
+        brief, lasting = unrest + 2 * drifted - (length - np.log(2)) ** 2, 1.5 * length - 2.5 * drifted
         return np.column_stack([brief, lasting - 0.6 * unrest, lasting + 0.6 * unrest]) - 0.5
 
 
@@ -165,9 +163,9 @@ class Likeness:
         compared = describer.look(span), describer.change(span), motion, describer.kinds(span, motion)
         return *compared, level, is_clip, np.array([example.label])
 
-    def _alike(self, describer: _Describer, spans: Spans) -> np.ndarray:
+    def _alike(self, describer: _Describer, spans: Spans, motion: np.ndarray) -> np.ndarray:
         """[spans, classes]"""
-        w, motion = WEIGHTS, describer.motion(spans)
+        w = WEIGHTS
         odds = w.look * (describer.look(spans) @ self._look.T - _USUAL_COSINE)
         odds += w.change * describer.change(spans) @ self._change.T
         odds -= w.motion * (self._known * _misfit(motion[:, None], self._motion)).sum(axis=2)
@@ -179,10 +177,10 @@ class Likeness:
         """One video's detections of `labels`, best first. The other classes still compete."""
         evidence, describer = self._evidence(image, duration), _Describer(image, self._axes)
         reader = Reader(evidence, 0, self._labels, self._settings)
-        spans, width = reader.spans, max(image.values.shape[1], self._change.shape[1], self._motion.size)
-        blocks = np.array_split(np.arange(len(spans)), len(spans) * width // CELLS_AT_ONCE + 1)
-        odds = np.concatenate([self._alike(describer, spans[rows]) for rows in blocks])
-        named = contrast(reader.read(self._labels).frames, spans, reader.period)
+        spans, motion = reader.spans, describer.motion(reader.spans)
+        some = blocks(len(spans), max(len(self._axes), self._motion.size))
+        odds = np.concatenate([self._alike(describer, spans[rows], motion[rows]) for rows in some])
+        named = contrast(reader.frames(self._labels), spans, reader.period)
         said = WEIGHTS.name * (named.level - self._level + named.excess)
         odds += np.where(self._is_worded, said, WEIGHTS.code)
         odds = _after_competing(odds + WEIGHTS.unsure, spans, reader.period) + WEIGHTS.bias

@@ -1,48 +1,93 @@
 """Gaussian soft-NMS with boundary voting, on all videos and classes at once."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from mgca.config.settings import Suppression
-from mgca.segments import Segments, ranks_within, spans, tiou
+from mgca.segments import Segments, overlapping, ranks_within, spans, tiou
 
 _SLACK = 1e-6  # seconds
 _VOTES_AT_ONCE = 4096
-_PIECE = 256  # segments
+_BANDS, _SMALLEST_BAND = 32, 2**14  # A band of scores holds this part of the candidates, or at least so many.
+_PIECE = 3  # A piece of the line is so many times as long as the run that a segment overlaps.
+_MINUTE = 60
+
+
+class _Line(NamedTuple):
+    """Segments in order of `first`, on one time line that has each video and label after the last."""
+
+    start: np.ndarray  # in its video
+    end: np.ndarray
+    first: np.ndarray  # on the line
+    last: np.ndarray
+
+    def at(self, rows: np.ndarray) -> "_Line":
+        return _Line(*(column[rows] for column in self))
+
+    def overlaps(self, others: "_Line") -> tuple[np.ndarray, np.ndarray]:
+        return overlapping(self.first, self.last, others.first, others.last)
+
+    def decay(self, rows: np.ndarray, kept: "_Line", by: np.ndarray, sigma: float) -> np.ndarray:
+        """The factor on each segment's score, where each of `rows` overlaps the kept segment in `by`."""
+        overlap = tiou(self.start[rows], self.end[rows], kept.start[by], kept.end[by])
+        return np.exp(-np.bincount(rows, overlap**2, len(self.start)) / sigma)
+
+
+def _one_band(
+    line: _Line, score: np.ndarray, least: np.ndarray, sigma: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Soft-NMS until no score is left at `least` or above. Returns which are kept, and all the new scores.
+
+    A segment that beats all that overlap it is final, since their scores can only fall. Each round takes the
+    best of every piece of the line if it is final, and lowers the scores around it.
+    """
+    score, is_kept = score.copy(), np.zeros(len(score), dtype=bool)
+    # A tie goes to the earlier segment, but even minutes come before odd ones. On a still picture, each
+    # segment would otherwise wait for the one before it, through the whole video.
+    is_late = line.start // _MINUTE % 2 == 1
+    turn, rows = np.arange(len(score)) + len(score) * is_late, np.flatnonzero(score >= least)
+    overlapped = np.searchsorted(line.first[rows], line.last[rows]) - np.arange(len(rows))
+    piece = _PIECE * int(overlapped.sum() / max(1, len(rows)))
+    while len(rows):
+        left, own = line.at(rows), score[rows]
+        opens = np.concatenate([[True], left.first[1:] >= np.maximum.accumulate(left.last)[:-1]])
+        opens[1:] |= np.diff(is_late[rows])
+        opens[::piece] = True
+        firsts = np.flatnonzero(opens)
+        ties = np.flatnonzero(own == np.maximum.reduceat(own, firsts)[np.cumsum(opens) - 1])
+        best = ties[np.searchsorted(ties, firsts)]
+        near, owner = left.overlaps(leaders := left.at(best))
+        ahead = own[near] - own[best][owner]
+        beats, tied = ahead > 0, np.flatnonzero(ahead == 0)
+        beats[tied] = turn[rows[near[tied]]] < turn[rows[best[owner[tied]]]]
+        is_final = np.bincount(owner, beats, len(best)) == 0
+        lowers = is_final[owner] & (near != best[owner])
+        score[rows] = own * left.decay(near[lowers], leaders, owner[lowers], sigma)
+        is_kept[rows[best[is_final]]] = True
+        rows = rows[~is_kept[rows] & (score[rows] >= least[rows])]
+    return is_kept, score
 
 
 def _soft_nms(
-    start: np.ndarray, end: np.ndarray, shift: np.ndarray, score: np.ndarray, settings: Suppression
-) -> tuple[np.ndarray, ...]:
-    """The rows that are kept and their lowered scores, for segments in order of `start + shift`.
+    line: _Line, score: np.ndarray, least: np.ndarray, sigma: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that are kept, and their lowered scores.
 
-    A segment that beats all that overlap it is final, since their scores can only fall. Each round takes
-    the best of every run of overlapping segments, or of every piece of a long run if it is final, and
-    lowers the scores around it.
+    The best candidates go first, a band of scores at a time. Few in a band overlap, so it is quick.
     """
-    rows = np.arange(len(score))
-    kept_rows, kept_scores = [rows[:0]], [score[:0]]
-    while len(rows) and len(kept_rows) <= settings.max_detections:
-        line, reach = start + shift, np.maximum.accumulate(end + shift)
-        opens = np.concatenate([[True], line[1:] > reach[:-1]])
-        opens[::_PIECE] = True
-        firsts = np.flatnonzero(opens)
-        ties = np.flatnonzero(score == np.maximum.reduceat(score, firsts)[np.cumsum(opens) - 1])
-        best = ties[np.searchsorted(ties, firsts)]
-        owner, near = spans(np.searchsorted(reach, line[best]), np.searchsorted(line, (end + shift)[best]))
-        own = best[owner]
-        beaten = (score[near] > score[own]) | ((score[near] == score[own]) & (near < own))
-        is_final = np.bincount(owner, beaten) == 0
-        own, near, taken = own[is_final[owner]], near[is_final[owner]], best[is_final]
-        kept_rows.append(rows[taken])
-        kept_scores.append(score[taken])
-        overlap = tiou(start[near], end[near], start[own], end[own])
-        score = score * np.exp(-np.bincount(near, overlap**2, len(score)) / settings.nms_sigma)
-        score[taken] = 0
-        alive = np.flatnonzero(score >= settings.min_score)
-        rows, start, end, shift, score = (column[alive] for column in (rows, start, end, shift, score))
-    return np.concatenate(kept_rows), np.concatenate(kept_scores)
+    bound = score.copy()  # What each may still score. It is 0 once the segment is kept or dropped.
+    final, size = np.zeros(len(score)), max(_SMALLEST_BAND, len(score) // _BANDS)
+    while len(rows := np.flatnonzero(bound > 0)):
+        level = np.partition(bound[rows], -size)[-size] if len(rows) > 2 * size else 0
+        rows = rows[bound[rows] >= level]
+        band, kept = line.at(rows), line.at(np.flatnonzero(final > 0))
+        near, by = band.overlaps(kept)
+        lowered = np.minimum(bound[rows], score[rows] * band.decay(near, kept, by, sigma))
+        is_kept, lowered = _one_band(band, lowered, np.maximum(least[rows], level), sigma)
+        final[rows], bound[rows] = lowered * is_kept, lowered * (~is_kept & (lowered >= least[rows]))
+    return (rows := np.flatnonzero(final)), final[rows]
 
 
 def _voted(pool: Segments, line: np.ndarray, rows: np.ndarray, threshold: float) -> tuple[np.ndarray, ...]:
@@ -60,33 +105,42 @@ def _voted(pool: Segments, line: np.ndarray, rows: np.ndarray, threshold: float)
     return tuple(np.bincount(owner, weight * bound) / total for bound in (voters.start, voters.end))
 
 
-def before_and_after_voting(candidates: Segments, settings: Suppression) -> tuple[Segments, Segments]:
+def _limits(pool: Segments, settings: Suppression) -> np.ndarray:
+    """The most detections that each video may have."""
+    limits = np.ones(pool.video.max() + 1)
+    if settings.limit_seconds:
+        np.maximum.at(limits, pool.video, pool.end / settings.limit_seconds)
+    return settings.max_detections * limits
+
+
+def before_and_after_voting(
+    candidates: Segments, settings: Suppression, least: np.ndarray | None = None
+) -> tuple[Segments, Segments]:
     """What `suppress` keeps, row for row. Here a candidate under `min_score` votes too."""
-    pool = candidates[candidates.end - candidates.start > _SLACK]
-    pool = pool[np.lexsort((pool.start, pool.label, pool.video))]
-    strong = np.flatnonzero(pool.score >= settings.min_score)
-    if not len(strong):
-        return pool[strong], pool[strong]
-    # On one time line, with each video and label after the last, no two of them overlap.
+    order = np.lexsort((candidates.start, candidates.label, candidates.video))
+    pool = candidates[order := order[(candidates.end - candidates.start)[order] > _SLACK]]
+    least = np.full(len(pool), settings.min_score) if least is None else least[order]
+    if not (is_strong := pool.score >= least).any():
+        return pool[:0], pool[:0]
     group = np.cumsum((np.diff(pool.video, prepend=0) != 0) | (np.diff(pool.label, prepend=0) != 0))
     shift = group * (pool.end.max() - pool.start.min() + 1)
-    rows, scores = _soft_nms(
-        pool.start[strong], pool.end[strong], shift[strong], pool.score[strong], settings
-    )
-    rows = strong[rows]
+    line = _Line(pool.start, pool.end, pool.start + shift, pool.end + shift)
+    rows, scores = _soft_nms(line, pool.score * is_strong, least, settings.nms_sigma)
     order = np.lexsort((rows, -scores, pool.video[rows]))
-    order = order[ranks_within(pool.video[rows[order]]) < settings.max_detections]
+    video = pool.video[rows[order]]
+    order = order[ranks_within(video) < _limits(pool, settings)[video]]
     blocks = np.array_split(rows[order], len(order) // _VOTES_AT_ONCE + 1)
-    line = pool.start + shift
-    start, end = np.hstack([_voted(pool, line, block, settings.voting_tiou) for block in blocks])
+    start, end = np.hstack([_voted(pool, line.first, block, settings.voting_tiou) for block in blocks])
     kept = replace(pool[rows[order]], score=scores[order])
     return kept, replace(kept, start=start, end=end)
 
 
-def suppress(candidates: Segments, settings: Suppression) -> Segments:
+def suppress(candidates: Segments, settings: Suppression, least: np.ndarray | None = None) -> Segments:
     """Soft-NMS within each video and label, then each video's best `max_detections`, best first.
 
     A kept segment's bounds are the mean of the candidates that overlap it by `voting_tiou` or more,
-    weighted by their scores before suppression.
+    weighted by their scores before suppression. `least` raises `min_score` for each candidate.
     """
-    return before_and_after_voting(candidates[candidates.score >= settings.min_score], settings)[1]
+    least = np.maximum(np.zeros(len(candidates)) if least is None else least, settings.min_score)
+    is_strong = candidates.score >= least
+    return before_and_after_voting(candidates[is_strong], settings, least[is_strong])[1]

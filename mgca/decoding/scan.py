@@ -12,11 +12,14 @@ from mgca.decoding.nms import suppress
 from mgca.features.spans import Spans, Track
 from mgca.segments import Segments
 
-CELLS_AT_ONCE = 2**21
+_CELLS_AT_ONCE = 2**21
+_FEWEST_AT_ONCE = 8  # names; each portion of them reads all of the features again
 _NOISE = 0.2  # a track that varies by less is flat
 _ENOUGH = 30  # seconds, past which more length is little more evidence
 _TEMPERATURE = 2.5  # a score is the sigmoid of the log-odds over this
 _KEPT_A_NAME, _KEPT_A_SECOND = 24, 60  # pairs of a span and a name that go on to suppression
+_FAINT = 0.25  # the odds of a score of 0.2
+_ALWAYS = 2000  # A name has room for so many guesses in a video, however faint, and for one more a second.
 
 Scorer = Callable[[np.ndarray], np.ndarray]  # from some labels to their log-odds [spans, labels]
 
@@ -49,7 +52,7 @@ def best_pairs(evidence: Evidence, video: int, spans: Spans, labels: np.ndarray,
     """Each label's best spans, and the video's best other pairs, scored by log-odds."""
     limit = _KEPT_A_NAME * len(labels) + int(_KEPT_A_SECOND * evidence.durations[video])
     pair, odds, rank = np.zeros(0, dtype=np.int64), np.zeros(0), np.zeros(0)
-    at_once, own = max(1, CELLS_AT_ONCE // len(spans)), min(_KEPT_A_NAME, len(spans))
+    at_once, own = max(_FEWEST_AT_ONCE, _CELLS_AT_ONCE // len(spans)), min(_KEPT_A_NAME, len(spans))
     for first in range(0, len(labels), at_once):
         new = scorer(labels[first : first + at_once]).T
         favoured = new.copy()
@@ -65,7 +68,19 @@ def best_pairs(evidence: Evidence, video: int, spans: Spans, labels: np.ndarray,
     return Segments(np.full(len(row), video), labels[column], start, end, odds)
 
 
+def _least_odds(pairs: Segments) -> np.ndarray:
+    """For each pair, the odds under which it is dropped. In hours of video, faint guesses take most time."""
+    group = pairs.video * (pairs.label.max(initial=0) + 1) + pairs.label
+    least = np.zeros(len(pairs))
+    for crowded in np.flatnonzero(np.bincount(group) > _ALWAYS):
+        own = np.flatnonzero(group == crowded)
+        if len(own) > (room := _ALWAYS + int(pairs.end[own].max())):
+            least[own] = min(_FAINT, np.partition(pairs.score[own], -room)[-room])
+    return least
+
+
 def detections(pairs: Segments, settings: Suppression) -> Segments:
     """Soft-NMS lowers the odds and not the score, so it parts sure detections as it does unsure ones."""
-    kept = suppress(replace(pairs, score=np.exp(pairs.score.clip(max=80) / _TEMPERATURE)), settings)
+    pairs = replace(pairs, score=np.exp(pairs.score.clip(max=80) / _TEMPERATURE))
+    kept = suppress(pairs, settings, _least_odds(pairs))
     return replace(kept, score=kept.score / (1 + kept.score))

@@ -11,8 +11,8 @@ import numpy as np
 
 from mgca.config.settings import CLIP_SCALE, Decoding
 from mgca.decoding.evidence import Evidence
-from mgca.decoding.scan import CELLS_AT_ONCE, best_pairs, contrast, detections, seconds_of
-from mgca.features.spans import Spans, Track, log_speed
+from mgca.decoding.scan import Contrast, best_pairs, contrast, detections, seconds_of
+from mgca.features.spans import Spans, Track, drift, log_speed
 from mgca.segments import Segments
 
 _SCALE = 50  # of cosines: half of CLIP's own, since one frame says less than a photo
@@ -53,6 +53,11 @@ def _highest_so_far(values: np.ndarray, steps: int) -> np.ndarray:
     return highest
 
 
+def _level(seen: Contrast) -> np.ndarray:
+    """The level follows the surroundings, unless the span is far above them."""
+    return np.maximum(seen.level, seen.inside - 1)
+
+
 class Reading(NamedTuple):
     """What CLIP says of spans and names. Each is [spans, names], but `frames` is [T, names]."""
 
@@ -84,14 +89,16 @@ class Reader:
 
     def _total(self, texts: np.ndarray, scale: float) -> np.ndarray:
         """[tiles, T, 1]"""
-        frames = self._image.frames
-        parts = np.array_split(frames, frames.shape[1] * len(texts) // CELLS_AT_ONCE + 1, axis=1)
-        return np.concatenate([_log_sum(scale * (part @ texts.T)) for part in parts], axis=1)
+        totals = (_log_sum(scale * (frames @ texts.T)) for _, frames in self._image.frames_in_blocks())
+        return np.concatenate(list(totals), axis=1)
 
     @cached_property
-    def _totals(self) -> tuple[np.ndarray, np.ndarray]:
-        everything = np.concatenate([self._background, self._texts[self._names]])
-        return self._total(self._background, _SCALE), self._total(everything, CLIP_SCALE)
+    def _background_total(self) -> np.ndarray:
+        return self._total(self._background, _SCALE)
+
+    @cached_property
+    def _whole_total(self) -> np.ndarray:
+        return self._total(np.concatenate([self._background, self._texts[self._names]]), CLIP_SCALE)
 
     @cached_property
     def _motion(self) -> np.ndarray:
@@ -102,24 +109,19 @@ class Reader:
         speed = Track(log_speed(values, self.period))
         inside = speed.mean(spans)
         unrest = (inside - speed.mean(spans.context(self.period))) * np.sqrt(self._seconds)
-        track, (opening, closing) = Track(values), spans.ends(self.period)
-        blocks = np.array_split(np.arange(len(spans)), len(spans) * values.shape[1] // CELLS_AT_ONCE + 1)
-        drift = [
-            np.linalg.norm(track.mean(closing[rows]) - track.mean(opening[rows]), axis=1) for rows in blocks
-        ]
         brisk = (inside - _BRISK).clip(-1, 1) * (self.period < 1)  # frames a second apart always differ
-        return np.stack([brisk, unrest, np.concatenate(drift)[:, None]])
+        return np.stack([brisk, unrest, drift(values, spans, self.period)[:, None]])
 
     def _place(self, labels: np.ndarray, excess: np.ndarray) -> np.ndarray:
         """Either it lasts, with like ends, and moves unless it is a state; or it is a brief change."""
-        (brisk, unrest, drift), w = self._motion, WEIGHTS
+        (brisk, unrest, drifted), w = self._motion, WEIGHTS
         kinds = _ACTIVITY if self._kinds is None or "kinds" in self._without else self._kinds[labels]
         change, state, activity = kinds.T
         moving, length = (activity - state) / (activity + state + 1e-3), np.log(self._seconds)
         is_brief = 1 / (1 + np.exp(_GATE * (_CHANGE - change)))
         usual = math.log(max(_BRIEF_SECONDS, _BRIEF_STEPS * self.period))
-        lasting = np.log1p(-is_brief) + w.length * length + w.unrest * moving * unrest - w.drift * drift
-        brief = np.log(is_brief) + w.brief - (length - usual) ** 2 + w.unrest * unrest + w.drift * drift
+        lasting = np.log1p(-is_brief) + w.length * length + w.unrest * moving * unrest - w.drift * drifted
+        brief = np.log(is_brief) + w.brief - (length - usual) ** 2 + w.unrest * unrest + w.drift * drifted
         place = self._among_neighbours(w.excess * excess + np.logaddexp(lasting, brief))
         # Long spans have more neighbours, and without this an even stretch would fall into pieces.
         place += 0.6 * (np.log(self.spans.length * self.period)[:, None] - length)
@@ -152,18 +154,34 @@ class Reader:
 
     def frames_by_step(self, labels: np.ndarray) -> np.ndarray:
         """[T]: `Reading.frames`, of one label at each step."""
-        cosines = np.einsum("itd,td->it", self._image.frames, self._texts[labels])
-        return (_SCALE * cosines - self._totals[0][..., 0]).max(axis=0)
+        cosines = [
+            np.einsum("itd,td->it", frames, self._texts[labels[steps]])
+            for steps, frames in self._image.frames_in_blocks()
+        ]
+        return (_SCALE * np.hstack(cosines) - self._background_total[..., 0]).max(axis=0)
+
+    def _cosines(self, labels: np.ndarray) -> np.ndarray:
+        """[tiles, T, labels]"""
+        return np.hstack([frames @ self._texts[labels].T for _, frames in self._image.frames_in_blocks()])
+
+    def _frames(self, cosines: np.ndarray) -> np.ndarray:
+        return (_SCALE * cosines - self._background_total).max(axis=0)
+
+    def frames(self, labels: np.ndarray) -> np.ndarray:
+        """[T, labels]: `Reading.frames` alone."""
+        return self._frames(self._cosines(labels))
+
+    def level_and_place(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """These two parts of a `Reading` alone."""
+        seen = contrast(self.frames(labels), self.spans, self.period)
+        return _level(seen), self._place(labels, seen.excess)
 
     def read(self, labels: np.ndarray) -> Reading:
         """Each name reads a frame by its best tile."""
-        cosines = self._image.frames @ self._texts[labels].T
-        frames = (_SCALE * cosines - self._totals[0]).max(axis=0)
+        frames = self._frames(cosines := self._cosines(labels))
         seen = contrast(frames, self.spans, self.period)
-        place = self._place(labels, seen.excess)
-        shares = (CLIP_SCALE * cosines - self._totals[1]).max(axis=0)
-        # The level follows the surroundings, unless the span is far above them or far below.
-        level = np.maximum(seen.level, seen.inside - 1)
+        level, place = _level(seen), self._place(labels, seen.excess)
+        shares = (CLIP_SCALE * cosines - self._whole_total).max(axis=0)
         absence = self._pause(frames) + 2 * (level - seen.inside - 3).clip(min=0)
         return Reading(frames, level, place, Track(shares).mean(self.spans), absence)
 

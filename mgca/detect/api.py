@@ -1,6 +1,7 @@
 """What `mgca.load` returns."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from os import PathLike
@@ -12,10 +13,8 @@ import numpy as np
 from mgca.config.parts import Part, parts_in
 from mgca.config.settings import NO_LIMIT, Decoding
 from mgca.config.sources import ClipEncoder, FeatureFiles, Source
-from mgca.data.file_index import Item
 from mgca.data.links import state_of
 from mgca.data.names import name_key
-from mgca.data.probes import Probes
 from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
 from mgca.detect.cache import FeatureCache, given_features, limit_threads
@@ -78,10 +77,11 @@ def _is_published(encoder: Source) -> bool:
 class ActionFinder:
     """`card` describes the model, and is None for CLIP alone."""
 
-    def __init__(self, path: Place | None, device: str = "auto", trust: bool = False) -> None:
+    def __init__(self, path: Place | ModelFile | None, device: str = "auto", trust: bool = False) -> None:
         if device not in ("auto", "cpu", "cuda"):
             raise InputError(f"device must be auto, cpu or cuda, not {device!r}.")
-        self._cache, self._file = FeatureCache(device), None if path is None else ModelFile.load(Path(path))
+        self._cache = FeatureCache(device)
+        self._file = ModelFile.load(Path(path)) if isinstance(path, str | PathLike) else path
         self.card = card = self._file.card if self._file else None
         self.vocabulary = lru_cache(maxsize=4)(self._vocabulary)
         self._examples = lru_cache(maxsize=4)(self._read_examples)
@@ -161,26 +161,58 @@ class ActionFinder:
         )
         return encoded, np.array([keys.index(key) for key in trained], dtype=np.int64)
 
-    def _propose(
+    def _features(
         self, video: Path, features: Place | None, fps: float | None
-    ) -> tuple[Proposals, Stream, float]:
-        facts = Probes().video(Item(video), fps)
-        if not (card := self.card):
-            return Proposals.none(), self._cache.of_video(video, facts, [PLAIN_CLIP])[0], facts["duration"]
-        if isinstance(card.video, FeatureFiles):
-            stream = given_features(Path(features or ""), video, facts, card.video)
-            [image] = self._cache.of_video(video, facts, [card.clip])
+    ) -> tuple[Stream, Stream, float]:
+        """The video's image features, its video features, and its duration."""
+        facts, card = self._cache.facts(video, fps), self.card
+        clip, source = (card.clip, card.video) if card else (PLAIN_CLIP, PLAIN_CLIP)
+        if isinstance(source, FeatureFiles):
+            stream = given_features(Path(features or ""), video, facts, source)
+            [image] = self._cache.of_video(video, facts, [clip])
         else:
-            image, stream = self._cache.of_video(video, facts, [card.clip, card.video])
-        prepared = stream.for_network(card.network, facts["duration"])
-        if prepared.values.shape[1] != card.inputs:
+            image, stream = self._cache.of_video(video, facts, [clip, source])
+        return image, stream, facts["duration"]
+
+    def _propose(self, stream: Stream, duration: float, video: object) -> Proposals:
+        if not (card := self.card):
+            return Proposals.none()
+        if (width := stream.values.shape[1]) * (2 if card.network.change_gain else 1) != card.inputs:
             raise InputError(
-                f"The features of {video} have width {stream.values.shape[1]}, but the model was "
-                f"trained on another. Give {card.video.signature} features."
+                f"The features of {video} have width {width}, but the model was trained on another. "
+                f"Give {card.video.signature} features."
             )
         from mgca.training.inference import propose
 
-        return propose(self._detector, prepared, 0, str(video)), image, facts["duration"]
+        return propose(self._detector, stream, duration, 0, str(video))
+
+    def find(
+        self,
+        video: object,
+        image: Stream,
+        stream: Stream,
+        duration: float,
+        names: Sequence[str],
+        closed_set: bool = False,
+        shown: ExampleFinder | None = None,
+    ) -> Segments:
+        """All detections in one video's features, best first, labelled by their places in `names`."""
+        texts, base = self.vocabulary(*names)
+        settings = self.card.decoding if self.card else UNTRAINED
+        if self.card and not closed_set:
+            settings = self.card.open_decoding.for_any_question()
+        projection, probe = (self._file.projection, self._file.probe) if self._file else ({}, None)
+        found = Segments.from_rows([])
+        if len(named := np.flatnonzero([not (shown and shown.answers(name)) for name in names])):
+            proposals = self._propose(stream, duration, video)
+            evidence = Evidence(proposals, [image], np.array([duration]), texts, projection, base, probe)
+            found = decode(evidence, named, settings)
+        if self.card and not closed_set:  # a cut that was chosen for the trained classes must suit new names
+            moved = at_cut(found.score, default_cut(settings), self.min_score)
+            found = replace(found, score=np.where(np.isin(found.label, base), found.score, moved))
+        if shown:
+            found = Segments.join([found, shown.find(image, duration, names, self.min_score)])
+        return found[np.argsort(-found.score, kind="stable")]
 
     def ask(
         self,
@@ -197,21 +229,10 @@ class ActionFinder:
         if fps is not None and not 0 < fps < np.inf:
             raise InputError(f"fps is {fps}. Give frames a second, such as 25 or 30000 / 1001.")
         names = self.names(classes, shown := self.examples(examples, fps))
-        texts, base = self.vocabulary(*names)
-        proposals, image, duration = self._propose(Path(video), features, fps)
-        settings = self.card.decoding if self.card else UNTRAINED
-        if self.card and not closed_set:
-            settings = self.card.open_decoding.for_any_question()
-        projection, probe = (self._file.projection, self._file.probe) if self._file else ({}, None)
-        evidence = Evidence(proposals, [image], np.array([duration]), texts, projection, base, probe)
-        named = np.flatnonzero([not (shown and shown.answers(name)) for name in names])
-        found = decode(evidence, named, settings) if len(named) else Segments.from_rows([])
-        if self.card and not closed_set:  # a cut that was chosen for the trained classes must suit new names
-            moved = at_cut(found.score, default_cut(settings), self.min_score)
-            found = replace(found, score=np.where(np.isin(found.label, base), found.score, moved))
-        if shown:
-            found = Segments.join([found, shown.find(image, duration, names, self.min_score)])
-        found = found[np.argsort(-found.score, kind="stable")]
+        self.vocabulary(*names)  # A fault in a name is found before the video is encoded.
+        image, stream, duration = self._features(Path(video), features, fps)
+        found = self.find(video, image, stream, duration, names, closed_set, shown)
+        del image, stream  # Hours of features would stay in memory beside the rows.
         _, *columns = (
             column.tolist()
             for column in (found if closed_set or repeats else without_repeats(found)).columns()

@@ -61,6 +61,14 @@ class FeatureCache:
         """[sentences, D]"""
         return shipped_first(encoder, sentences, partial(self._remembered, encoder))
 
+    def facts(self, video: Path, fps: float | None) -> Facts:
+        """They are remembered until the file changes, since hours of video take long to scan and hash."""
+        try:
+            probes = Probes(self._store.file(str(video.resolve()), suffix=".jsonl"))
+        except OSError:  # A cache that holds every answer need not be writable.
+            probes = Probes()
+        return probes.video(Item(video), fps)
+
     def of_video(self, video: Path, facts: Facts, encoders: Sequence[Encoder]) -> list[Stream]:
         files = {
             one: self._store.file(video_inputs(facts["digest"], facts["duration"], one)) for one in encoders
@@ -72,7 +80,8 @@ class FeatureCache:
             task = VideoTask(video, facts["duration"], new)
             with progress_bar(video.name, sum(map(task.steps, new)), "step") as bar:
                 encode_and_store([task], self._encoders, bar.update)
-        return [load_features(files[encoder], encoder.signature) for encoder in encoders]
+        streams = {encoder: load_features(file, encoder.signature) for encoder, file in files.items()}
+        return [streams[encoder] for encoder in encoders]
 
 
 def holds_one_video(place: Path) -> bool:

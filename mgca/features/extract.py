@@ -36,13 +36,13 @@ def _read_file(file: Path, array: Array, kind: Kind, source: FeatureFiles) -> No
 def _inputs(video: Video, kind: Kind, source: Source) -> object:
     if isinstance(source, FeatureFiles):
         return _read_file, kind, video.arrays[kind].digest, video.arrays[kind].clock, source.signature
-    return video_inputs(video.digest, video.duration, source)
+    return video_inputs(video.digest, video.whole_duration, source)
 
 
 def _encode(missing: Mapping[Path, tuple[Video, Encoder]], pool: Pool) -> None:
     targets: dict[tuple[Path, float], dict[Encoder, Path]] = defaultdict(dict)
     for file, (video, encoder) in missing.items():
-        targets[Path(str(video.path)), video.duration][encoder] = file
+        targets[Path(str(video.path)), video.whole_duration][encoder] = file
     tasks = sorted(
         (VideoTask(*video, files) for video, files in targets.items()), key=lambda one: -one.duration
     )
@@ -72,9 +72,10 @@ def extract_features(
     for stale in set(folder.iterdir()) - wanted:
         shutil.move(stale, store.folder / stale.name)
     to_read, to_encode = {}, {}
+    missing = {file for file in wanted if not is_stored(file) and not is_stored(store.folder / file.name)}
     for video in videos:
         for kind, file in files[video.name].items():
-            if not is_stored(file) and not is_stored(store.folder / file.name):
+            if file in missing:
                 if isinstance(source := sources[kind], FeatureFiles):
                     to_read[file] = video.arrays[kind], kind, source
                 else:

@@ -1,6 +1,8 @@
 """Stretches of a feature sequence, and means over them. Step i covers the places from i to i + 1."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,6 +13,31 @@ _EDGE = 0.75  # seconds
 _STILL = 0.02  # a change of the unit features that is as good as none
 _GROWTH = 2**0.5  # from one length of window to the next
 _STRIDE = 0.25  # of a window's length
+_CELLS_IN_CACHE = 2**16  # Arrays of so many numbers stay in the processor's cache.
+_STEPS_AT_ONCE, _CHANNELS_AT_ONCE = 512, 128
+
+
+def blocks(rows: int, width: int) -> Iterator[slice]:
+    """Runs of rows that fit in the processor's cache, where arithmetic is several times faster."""
+    size = max(1, _CELLS_IN_CACHE // width)
+    return (slice(first, first + size) for first in range(0, rows, size))
+
+
+def in_blocks(
+    function: Callable[[np.ndarray], np.ndarray], values: np.ndarray, reach: int = 0
+) -> Iterator[np.ndarray]:
+    """The rows of `function(values)`, some steps at a time, so that hours of video need no large copy.
+
+    Each row of the result may depend on the steps within `reach` of it.
+    """
+    for first in range(0, len(values), _STEPS_AT_ONCE):
+        begin = max(0, first - reach)
+        yield function(values[begin : first + _STEPS_AT_ONCE + reach])[first - begin :][:_STEPS_AT_ONCE]
+
+
+def _jumps(values: np.ndarray) -> np.ndarray:
+    """[T]: each step's distance from the one before it."""
+    return np.linalg.norm(np.diff(values, axis=0, prepend=values[:1]), axis=1)
 
 
 @dataclass(frozen=True)
@@ -30,7 +57,7 @@ class Spans:
 
     def with_cuts(self, values: np.ndarray) -> "Spans":
         """These windows, and copies whose edges are moved to the cuts in `values` within half a stride."""
-        change = np.pad(np.linalg.norm(np.diff(values, axis=0), axis=1), 2)
+        change = np.pad(np.concatenate(list(in_blocks(_jumps, values, 1))), (1, 2))
         change = change[1:-1] * (change[1:-1] > _CUT * np.maximum(change[:-2], change[2:]))
         edges = np.stack([self.first, self.stop]).astype(np.int64)
         reaches = np.ceil(self.length * _STRIDE / 2).astype(np.int64)
@@ -45,7 +72,9 @@ class Spans:
         return (self + moved[moved.length >= self.length.min()]).distinct()
 
     def distinct(self) -> "Spans":
-        return Spans(*np.unique([self.first, self.stop], axis=1))
+        """In order of start, and then of end, which is how NumPy orders complex numbers."""
+        pairs = np.unique(self.first + 1j * self.stop)
+        return Spans(pairs.real.copy(), pairs.imag.copy())
 
     def __len__(self) -> int:
         return len(self.first)
@@ -75,39 +104,79 @@ class Spans:
         return opening, Spans(self.stop - third, self.stop + third / 2)
 
 
+def running_sums(values: np.ndarray) -> np.ndarray:
+    """[T + 1, K], in float64: row i is the sum of the first i steps."""
+    sums = np.zeros((len(values) + 1, values.shape[1]))
+    sums[1:] = values
+    if values.shape[1] < _CHANNELS_AT_ONCE:
+        return np.cumsum(sums, axis=0, out=sums)
+    for above, row in pairwise(sums):  # On wide rows this is several times faster than np.cumsum.
+        row += above
+    return sums
+
+
 class Track:
     """Values [T, K] as running sums, so that a mean costs the same over any length."""
 
     def __init__(self, values: np.ndarray) -> None:
-        self._values = values
-        self._sums = np.zeros((len(values) + 1, values.shape[1]))
-        np.cumsum(values, axis=0, dtype=np.float64, out=self._sums[1:])
+        self._steps, self._sums = len(values), running_sums(values)
 
-    def _up_to(self, place: np.ndarray) -> np.ndarray:
-        step = np.minimum(place.astype(np.int64), len(self._values) - 1)
-        return self._sums[step] + (place - step).astype(np.float32)[:, None] * self._values[step]
+    def _terms(self, over: Spans) -> tuple[np.ndarray, np.ndarray]:
+        """[4, spans] each: the rows of the running sums that make up each mean, and their weights."""
+        first = over.first.clip(0, self._steps - 0.5)
+        stop = np.maximum(np.minimum(over.stop, self._steps), first + 0.5)
+        before, last = first.astype(np.int64), np.minimum(stop.astype(np.int64), self._steps - 1)
+        weights = np.array([first - before - 1, before - first, 1 + last - stop, stop - last])
+        return np.array([before, before + 1, last, last + 1]), weights / (stop - first)
 
-    def mean(self, over: Spans) -> np.ndarray:
-        """[spans, K], over the part that lies inside the sequence, or else at its nearest step."""
-        first = over.first.clip(0, len(self._values) - 0.5)
-        stop = np.maximum(np.minimum(over.stop, len(self._values)), first + 0.5)
-        return ((self._up_to(stop) - self._up_to(first)) / (stop - first)[:, None]).astype(np.float32)
+    def mean(self, over: Spans, less: Spans | None = None) -> np.ndarray:
+        """[spans, K], over the part that lies inside the sequence, or else at its nearest step.
+
+        The means over the spans in `less` are subtracted.
+        """
+        rows, weights = self._terms(over)
+        if less is not None:
+            other_rows, other_weights = self._terms(less)
+            rows, weights = np.vstack([rows, other_rows]), np.vstack([weights, -other_weights])
+        rows, weights = rows.T.copy(), weights.T.copy()[:, None]
+        means = np.empty((len(over), self._sums.shape[1]), np.float32)
+        for some in blocks(len(over), rows.shape[1] * means.shape[1]):
+            means[some] = (weights[some] @ self._sums.take(rows[some], axis=0))[:, 0]
+        return means
 
     def over_flanks(self, spans: Spans, period: float) -> np.ndarray:
         """[spans, K]: how far the mean inside exceeds that just beside. The sequence's ends count as 0."""
         inside, (before, after) = self.mean(spans), map(self.mean, spans.flanks(period))
-        has_before, has_after = spans.first[:, None] > 1, spans.stop[:, None] < len(self._values) - 1
+        has_before, has_after = spans.first[:, None] > 1, spans.stop[:, None] < self._steps - 1
         return ((inside - before) * has_before + (inside - after) * has_after) / 2
 
     def around(self, before: float, after: float) -> np.ndarray:
         """[T, K]: the mean from `before` to `after` places past the middle of each step."""
-        middle = np.arange(len(self._values)) + 0.5
+        middle = np.arange(self._steps) + 0.5
         return self.mean(Spans(middle + before, middle + after))
+
+
+def drift(values: np.ndarray, spans: Spans, period: float) -> np.ndarray:
+    """[spans]: the distance between the mean of each span's opening and that of its closing."""
+    (opening, closing), squares = spans.ends(period), np.zeros(len(spans), np.float32)
+
+    def add(track: Track) -> None:
+        for some in blocks(len(spans), 16):
+            moved = track.mean(closing[some], less=opening[some])
+            squares[some] += np.einsum("sk,sk->s", moved, moved)
+
+    for first in range(0, values.shape[1], _CHANNELS_AT_ONCE):
+        add(Track(values[:, first : first + _CHANNELS_AT_ONCE]))
+    return np.sqrt(squares)
+
+
+def _lag(period: float) -> int:
+    return max(1, round(0.25 / period))
 
 
 def change_by_step(values: np.ndarray, period: float) -> np.ndarray:
     """[T, D]: how far each channel moves in a quarter of a second, or in a step if that is longer."""
-    lag = max(1, round(0.25 / period))
+    lag = _lag(period)
     if len(values) <= lag:
         return np.zeros_like(values)
     moved = np.pad(np.abs(values[lag:] - values[:-lag]), ((lag, lag), (0, 0)), mode="edge")
@@ -116,4 +185,5 @@ def change_by_step(values: np.ndarray, period: float) -> np.ndarray:
 
 def log_speed(values: np.ndarray, period: float) -> np.ndarray:
     """[T, 1]"""
-    return np.log(np.linalg.norm(change_by_step(values, period), axis=1, keepdims=True) + _STILL)
+    changes = in_blocks(lambda some: change_by_step(some, period), values, 2 * _lag(period))
+    return np.log(np.concatenate([np.linalg.norm(one, axis=1, keepdims=True) for one in changes]) + _STILL)

@@ -36,11 +36,17 @@ def _require(path: Path, about: Mapping[str, object], signature: Signature) -> N
         )
 
 
-def load_features(path: Path, signature: Signature) -> Stream:
-    arrays, about = FEATURES.load(path)
-    _require(path, about, signature)
-    values = {name: array.astype(np.float32, copy=False) for name, array in arrays.items()}
-    return Stream(values["values"], Clock(**about["clock"]), values.get("tiles"))
+def load_features(path: Path, signature: Signature, seconds: tuple[float, float] | None = None) -> Stream:
+    """With `seconds`, only the steps from the first time to the second, on a clock that starts there."""
+    _require(path, about := FEATURES.about(path), signature)
+    clock = Clock(**about["clock"])
+    if seconds:
+        first, stop = np.ceil(clock.steps(np.array(seconds)).round(6)).clip(min=0).astype(int).tolist()
+        arrays, first = FEATURES.load_rows(path, first, stop)
+        clock = Clock(float(clock.seconds(np.array(first))) - seconds[0], clock.period)
+    else:
+        arrays, _ = FEATURES.load(path)
+    return Stream(arrays["values"].astype(np.float32, copy=False), clock, arrays.get("tiles"))
 
 
 def write_index(
@@ -63,24 +69,26 @@ class FeatureStore:
         self._folder, self._entries, self.widths = index.parent, content["videos"], content["widths"]
         self.signatures = {kind: Signature(**values) for kind, values in content["signatures"].items()}
 
-    def fingerprint(self, videos: Iterable[Video], kind: Kind) -> list[tuple[str, float]]:
+    def fingerprint(self, videos: Iterable[Video], kind: Kind) -> list[tuple[str, float, float]]:
         """Changes when anything that is read for these videos does."""
-        return [(self._entries[video.name][kind]["digest"], video.duration) for video in videos]
+        return [(self._entries[video.name][kind]["digest"], video.start, video.duration) for video in videos]
 
     def clock(self, video: Video) -> Clock:
         """Of the video features."""
         return Clock(**FEATURES.about(self._folder / self._entries[video.name]["video"]["file"])["clock"])
 
-    def _stream(self, video: Video, kind: Kind) -> Stream:
-        return load_features(self._folder / self._entries[video.name][kind]["file"], self.signatures[kind])
+    def stream(self, video: Video, kind: Kind) -> Stream:
+        file = self._folder / self._entries[video.name][kind]["file"]
+        seconds = (video.start, video.start + video.duration) if video.cut_from else None
+        return load_features(file, self.signatures[kind], seconds)
 
     def image(self, video: Video) -> Stream:
         """Frame features in the space of the text features."""
-        return self._stream(video, "image")
+        return self.stream(video, "image")
 
     def video(self, video: Video, network: Network) -> Stream:
         """The detector's input."""
-        return self._stream(video, "video").for_network(network, video.duration)
+        return self.stream(video, "video").for_network(network, video.duration)
 
 
 def require_same_space(store: FeatureStore, texts: ClassTexts) -> None:

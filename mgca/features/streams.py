@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
 from mgca.config.settings import Network
+from mgca.features.spans import running_sums
 from mgca.io.clock import Clock
 
 _BLOCK = 512
@@ -16,12 +16,22 @@ _BLOCK = 512
 class Stream:
     values: np.ndarray  # [T, D], float32
     clock: Clock
-    tiles: np.ndarray | None = None  # [T, tiles, D], for a frame that is several
+    tiles: np.ndarray | None = None  # [T, tiles, D], for a frame that is several; in float16 as it is stored
 
     @property
     def frames(self) -> np.ndarray:
         """[tiles, T, D]"""
-        return self.values[None] if self.tiles is None else self.tiles.swapaxes(0, 1)
+        return self.values[None] if self.tiles is None else self.tiles.astype(np.float32).swapaxes(0, 1)
+
+    def __getitem__(self, steps: slice) -> "Stream":
+        """These steps, at the times that they have here."""
+        clock = Clock(self.clock.offset + steps.start * self.clock.period, self.clock.period)
+        return Stream(self.values[steps], clock, None if self.tiles is None else self.tiles[steps])
+
+    def frames_in_blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Some steps at a time, with their `frames`."""
+        for first in range(0, len(self.values), _BLOCK):
+            yield (steps := slice(first, first + _BLOCK)), self[steps].frames
 
     def with_change(self, gain: float) -> "Stream":
         """`x[t]` joined with `gain × (|x[t] − x[t−1]| + |x[t+1] − x[t]|)`. Nothing changes past the ends."""
@@ -61,10 +71,7 @@ class Stream:
         nearest = np.rint((low + high) / 2).clip(0, length - 1).astype(np.int64)
         empty = stop <= first
         first, stop = np.where(empty, nearest, first), np.where(empty, nearest + 1, stop)
-        sums = np.zeros((length + 1, self.values.shape[1]))
-        sums[1:] = self.values
-        for above, row in pairwise(sums):  # several times faster than np.cumsum down the columns
-            row += above
+        sums = running_sums(self.values)
         for rows in np.array_split(np.arange(len(first)), len(first) // _BLOCK + 1):
             total = (sums[stop[rows]] - sums[first[rows]]).astype(np.float32)
             yield total / (stop[rows] - first[rows]).astype(np.float32)[:, None]

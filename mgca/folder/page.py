@@ -10,11 +10,12 @@ import numpy as np
 from mgca.detect.footage import Footage
 from mgca.detect.writers import link_to
 from mgca.errors import InputError
+from mgca.folder.held_out import HeldOut
 from mgca.io.files import read_text, write_text
 from mgca.report.scorecard import scorecard_cells, scorecard_notes
-from mgca.scoring.evaluator import Evaluator
+from mgca.scoring.average_precision import overlaps
 from mgca.scoring.figures import HIT, Scorecard, judged
-from mgca.segments import Segments, lanes, tiou
+from mgca.segments import Segments, lanes
 
 _TITLE = "How good the model is"
 _WORST = 12
@@ -27,18 +28,15 @@ def require_own_page(path: Path) -> None:
 
 def _best_scores(missed: Segments, found: Segments) -> np.ndarray:
     """For each instance, the score of the best detection that would have taken it under no cut."""
+    guess, instance, overlap = overlaps(missed, found, same_label=True)
     best = np.zeros(len(missed))
-    for row, (video, label, start, end, _) in enumerate(zip(*missed.columns(), strict=True)):
-        own = found[slice(*np.searchsorted(found.video, [video, video + 1]))]
-        best[row] = own.score[(own.label == label) & (tiou(start, end, own.start, own.end) >= HIT)].max(
-            initial=0
-        )
+    np.maximum.at(best, instance, found.score[guess] * (overlap >= HIT))
     return best
 
 
-def write_page(path: Path, scorecard: Scorecard, evaluator: Evaluator, listed: Segments) -> None:
+def write_page(path: Path, scorecard: Scorecard, test: HeldOut, listed: Segments) -> None:
     """`listed` are in order of video, and uncut."""
-    truth = evaluator.truth("ov")
+    truth = test.truth
     found, right, missed = judged(truth, listed[listed.score >= scorecard.trained.cut])
     missed = replace(missed, score=_best_scores(missed, listed))
     false = found[~right]
@@ -47,9 +45,9 @@ def write_page(path: Path, scorecard: Scorecard, evaluator: Evaluator, listed: S
         return [
             {
                 "video": video,
-                "label": evaluator.classes[label],
-                "start": start,
-                "end": end,
+                "label": test.classes[label],
+                "start": test.videos[video].start + start,
+                "end": test.videos[video].start + end,
                 "score": score,
                 "kind": kind,
             }
@@ -61,7 +59,7 @@ def write_page(path: Path, scorecard: Scorecard, evaluator: Evaluator, listed: S
         return [one | {"lane": lane} for one, lane in zip(some, places, strict=True)]
 
     videos = []
-    for index, video in enumerate(evaluator.videos):
+    for index, video in enumerate(test.videos):
         true = marks(truth[truth.video == index], "true")
         lost = {(one["label"], one["start"], one["end"]) for one in marks(missed[missed.video == index], "")}
         true = [
@@ -71,7 +69,7 @@ def write_page(path: Path, scorecard: Scorecard, evaluator: Evaluator, listed: S
         own = marks(found[right & (found.video == index)], "right") + marks(
             false[false.video == index], "false"
         )
-        footage = Footage.of(Path(video.path), video.duration, path) if video.path else None
+        footage = Footage.of(Path(video.path), video.whole_duration, path) if video.path else None
         played = {
             "link": link_to(footage.file, path) if footage else "",
             "origin": footage.origin if footage else 0,
@@ -79,6 +77,8 @@ def write_page(path: Path, scorecard: Scorecard, evaluator: Evaluator, listed: S
         videos.append(
             {
                 "name": video.name,
+                "title": video.title if video.cut_from else f"{video.name}, {video.duration:.1f} s",
+                "start": video.start,
                 "duration": video.duration,
                 "tracks": {"true": in_lanes(true), "found": in_lanes(own)},
             }

@@ -2,30 +2,28 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from mgca.config.params import Params
-from mgca.config.settings import Decoding
 from mgca.data.copies import find_copies
 from mgca.data.dataset import Dataset
 from mgca.data.findings import Findings, first_few
 from mgca.data.inspection import Expectations, inspect
 from mgca.data.probes import Probes
-from mgca.data.splits import split_of
 from mgca.data.subsets import validation_set, without_copies
-from mgca.detect.api import UNTRAINED
 from mgca.detect.cache import limit_threads
 from mgca.detect.model_file import ModelFile
-from mgca.detect.shortlist import CUT, default_cut, without_repeats
+from mgca.detect.shortlist import CUT
 from mgca.devices import find_devices
 from mgca.errors import InputError
 from mgca.features.filling import fill_features, fill_texts
 from mgca.features.store import FeatureStore
+from mgca.features.text import ClassTexts
+from mgca.folder.held_out import HeldOut
 from mgca.folder.page import require_own_page, write_page
 from mgca.io.files import cache_folder
 from mgca.io.storage import about_file
@@ -33,11 +31,7 @@ from mgca.run.here import ThisProcess
 from mgca.run.job import Pool
 from mgca.run.reuse import Store, build, key_of
 from mgca.run.workspace import Workspace
-from mgca.scoring.average_precision import average_precision
-from mgca.scoring.evaluator import Evaluator
-from mgca.scoring.figures import Figures, Scorecard, best_cut, figures_of
-from mgca.segments import Segments
-from mgca.training.inference import Inference
+from mgca.scoring.figures import Scorecard, best_cut
 from mgca.training.whole import whole_model
 
 _HELD_OUT = 0.25  # of the training videos, to choose the cut on
@@ -78,43 +72,19 @@ def _checked(folder: Path, params: Params, store: Store) -> Dataset:
     return dataset
 
 
-@dataclass(frozen=True)
-class _Trained:
-    """A model of every class, with its proposals for the dataset's test videos."""
+def _trained(dataset: Dataset, title: str, params: Params, work: Workspace, pool: Pool) -> ModelFile:
+    """A model of every class of the dataset's training videos."""
+    dataset.save(work.dataset)
+    files = work.whole_detector, work.whole_projection, work.whole_probe
+    build(whole_model(params.model_of(params.best), work, *files), work.store, title, "epoch", lambda: pool)
+    return ModelFile.assemble(params, work, *files, params.best.decoding)
 
-    params: Params
-    evaluator: Evaluator
-    file: ModelFile
 
-    @classmethod
-    def on(
-        cls, dataset: Dataset, title: str, params: Params, work: Workspace, pool: Callable[[], Pool]
-    ) -> "_Trained":
-        dataset.save(work.dataset)
-        split, best = split_of(dataset), params.best
-        place = best.group, best.model, split.name
-        files = work.detector(*place), work.projection(*place), work.probe(split.name)
-        build(whole_model(params.model_of(best), work, *files), work.store, title, "epoch", pool)
-        inference = Inference(files[0], dataset.subset("test"), FeatureStore(work.feature_index))
-        build({work.proposals(*place): inference}, work.store, "proposals", "video", pool)
-        return cls(params, Evaluator(work, split), ModelFile.assemble(params, work, *files, best.decoding))
-
-    def detections(self, decoding: Decoding) -> tuple[Segments, Segments]:
-        """All of them, and those that `mgca detect` lists."""
-        [found] = self.evaluator.detect([replace(self.params.best, decoding=decoding)]).values()
-        edges = np.searchsorted(found.video, np.arange(1, len(self.evaluator.videos)))
-        return found, Segments.join(
-            [without_repeats(found[own]) for own in np.split(np.arange(len(found)), edges)]
-        )
-
-    def figures(self, decoding: Decoding, cut: float) -> tuple[Figures, Segments]:
-        (found, listed), truth, classes = (
-            self.detections(decoding),
-            self.evaluator.truth("ov"),
-            self.evaluator.classes,
-        )
-        ap = average_precision(truth, found, len(classes), self.params.scoring.tiou)
-        return figures_of(ap, truth, listed, cut, classes), listed
+def _cut_of(test: HeldOut, model: ModelFile, device: str) -> float | None:
+    """The best for the classes that the model was trained on. Other names' scores are moved to suit it."""
+    trained = [test.classes.index(name) for name in model.card.classes]
+    truth, listed = test.truth, test.by_model(model, device).listed
+    return best_cut(truth[np.isin(truth.label, trained)], listed[np.isin(listed.label, trained)])
 
 
 def train_on_folder(folder: Path, output: Path, params: Params, device: str) -> None:
@@ -128,24 +98,27 @@ def train_on_folder(folder: Path, output: Path, params: Params, device: str) -> 
         work = Workspace("folder", Path(scratch), store)
         fill_texts(dataset, folder, params, work, lambda: pool)
         fill_features(dataset, params, work, lambda: pool)
+        features, cut = FeatureStore(work.feature_index), None
 
-        decoding, cut = params.best.decoding.for_any_question(), None
-        if (held_out := validation_set(dataset, _HELD_OUT, params.declared.split_seed)).annotated("test"):
-            trial = _Trained.on(held_out, "a model to choose the cut by", params, work, lambda: pool)
-            cut = best_cut(trial.evaluator.truth("ov"), trial.detections(decoding)[1])
+        trial = validation_set(dataset, _HELD_OUT, params.declared.split_seed)
+        if trial.annotated("test") & trial.annotated("train"):
+            model = _trained(trial, "a model to choose the cut by", params, work, pool)
+            cut = _cut_of(HeldOut(trial, features), model, device)
         if cut is None:
             _say("warning: the training videos are too few to choose a cut on, so it keeps the default.")
 
-        model = _Trained.on(dataset, "the model", params, work, lambda: pool)
-        trained, listed = model.figures(decoding, cut or default_cut(decoding))
-        counts = Counter((one.label, video.subset) for video in dataset.videos for one in video.instances)
-        scorecard = Scorecard(
-            videos=len(model.evaluator.videos),
-            tiou=params.scoring.tiou,
-            instances={name: (counts[name, "train"], counts[name, "test"]) for name in dataset.classes},
-            trained=trained,
-            untrained=model.figures(UNTRAINED, CUT)[0],
-        )
-        card = model.file.card.model_copy(update={"dataset": folder.resolve().name, "scorecard": scorecard})
-        replace(model.file, card=card).save(output)
-        write_page(output.with_suffix(".html"), scorecard, model.evaluator, listed)
+        model, test = _trained(dataset, "the model", params, work, pool), HeldOut(dataset, features)
+        card = model.card.model_copy(update={"dataset": folder.resolve().name})
+        found = test.by_model(model, device, cut := cut or card.cut)
+        untrained = test.untrained(ClassTexts.load(work.text))
+    counts = Counter((one.label, video.subset) for video in dataset.videos for one in video.instances)
+    scorecard = Scorecard(
+        videos=len(test.videos),
+        stretches=sum(bool(video.cut_from) for video in test.videos),
+        tiou=params.scoring.tiou,
+        instances={name: (counts[name, "train"], counts[name, "test"]) for name in dataset.classes},
+        trained=test.figures(found, cut, params.scoring.tiou),
+        untrained=test.figures(untrained, CUT, params.scoring.tiou),
+    )
+    replace(model, card=card.model_copy(update={"scorecard": scorecard})).save(output)
+    write_page(output.with_suffix(".html"), scorecard, test, found.listed)

@@ -1,36 +1,43 @@
 """What one pass over the training videos tells of the base classes, in closed form and in numpy alone."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from mgca.features.spans import CONTEXT, Track, change_by_step
+from mgca.features.spans import CONTEXT, Track, change_by_step, in_blocks
 from mgca.features.streams import Stream
 from mgca.io.storage import PROBE
 
 _MOMENT = 0.75  # seconds to either side
-_STEPS_AT_ONCE = 4096
 BLOCKS = 4
 
 
-def descriptors(image: Stream) -> Iterator[np.ndarray]:
-    """[T, 4 D], some steps at a time: the scene, the frame less that, its signed change, and its unrest."""
+def _described(image: Stream, weigh: Callable[[int, np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
+    """[T, BLOCKS, any], in portions: the scene, the frame less that, and its signed and absolute change.
+
+    Each block is a mean over time, so `weigh(block, rows)` may apply its weights first, which is quicker.
+    """
     period = image.clock.period
     scene, moment = CONTEXT / period, max(1, _MOMENT / period)
-    margin = int(max(scene, 2 * moment)) + 2
-    for first in range(0, len(image.values), _STEPS_AT_ONCE):
-        begin = max(0, first - margin)
-        values = image.values[begin : first + _STEPS_AT_ONCE + margin]
-        track = Track(values)
+
+    def describe(values: np.ndarray) -> np.ndarray:
+        frames, track = weigh(1, values), Track(weigh(2, values))
         blocks = [
-            (mean := track.around(-scene, scene)),
-            values - mean,
+            Track(weigh(0, values)).around(-scene, scene),
+            frames - Track(frames).around(-scene, scene),
             track.around(0.5, moment + 0.5) - track.around(-moment - 0.5, -0.5),
-            Track(change_by_step(values, period)).around(-moment * 2 / 3, moment * 2 / 3),
+            Track(weigh(3, change_by_step(values, period))).around(-moment * 2 / 3, moment * 2 / 3),
         ]
-        yield np.hstack(blocks)[first - begin :][:_STEPS_AT_ONCE]
+        return np.stack(blocks, axis=1)
+
+    return in_blocks(describe, image.values, int(max(scene, 2 * moment)) + 2)
+
+
+def descriptors(image: Stream) -> Iterator[np.ndarray]:
+    """[T, BLOCKS × D], some steps at a time."""
+    return (rows.reshape(len(rows), -1) for rows in _described(image, lambda _, values: values))
 
 
 @dataclass(frozen=True)
@@ -53,13 +60,16 @@ class Probe:
     def save(self, path: Path) -> None:
         PROBE.save(path, vars(self))
 
+    def _scores(self, image: Stream, columns: np.ndarray | slice) -> Iterator[np.ndarray]:
+        weights = np.split(self.weights[:, columns], BLOCKS)
+        for parts in _described(image, lambda block, values: values @ weights[block]):
+            yield parts.sum(axis=1) + self.bias[columns]
+
     def scores(self, image: Stream, columns: np.ndarray) -> np.ndarray:
         """[T, columns]"""
-        weights = self.weights[:, columns]
-        return np.concatenate([rows @ weights for rows in descriptors(image)]) + self.bias[columns]
+        return np.concatenate(list(self._scores(image, columns)))
 
     def total(self, image: Stream) -> np.ndarray:
         """[T, 1]: the log of the summed likelihood ratios of all base classes, and of any frame at all."""
-        offset = self.bias - self.typical / 2
-        ratios = (rows @ self.weights + offset for rows in descriptors(image))
+        ratios = (scores - self.typical / 2 for scores in self._scores(image, slice(None)))
         return np.concatenate([np.logaddexp.reduce(one, axis=1, initial=0) for one in ratios])[:, None]

@@ -59,10 +59,10 @@ def _x(seconds: float, video: Video) -> int:
     return _LEFT + round(_SPAN * seconds / video.duration)
 
 
-def _frames(path: Path, duration: float) -> Image.Image:
+def _frames(video: Video) -> Image.Image:
     band, width = _band(_STRIP + 4), _SPAN // _FRAMES
-    middles = [(place + 0.5) * duration / _FRAMES for place in range(_FRAMES)]
-    for place, picture in enumerate(frames_at(path, middles, duration=duration)):
+    middles = [video.start + (place + 0.5) * video.duration / _FRAMES for place in range(_FRAMES)]
+    for place, picture in enumerate(frames_at(Path(str(video.path)), middles, duration=video.whole_duration)):
         band.paste(picture.resize((width, _STRIP)), (_LEFT + place * width, 0))
     return band
 
@@ -96,9 +96,9 @@ def _axis(video: Video) -> Image.Image:
 def _panel(video: Video, tracks: Mapping[str, Segments], names: Sequence[str]) -> list[Image.Image]:
     """The first track is the truth, which has no scores. A video given as features alone has no frames."""
     labels = list(dict.fromkeys(label for segments in tracks.values() for label in segments.label))
-    bands = [_band(_LANE, video.name, _SPAN)]
+    bands = [_band(_LANE, video.title, _SPAN)]
     if video.path:
-        bands.append(_frames(Path(video.path), video.duration))
+        bands.append(_frames(video))
     for number, (title, segments) in enumerate(tracks.items()):
         bands.append(_track(title, segments, video, names, labels, scored=number > 0))
     return [*bands, _axis(video)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mgca.segments import Segments, tiou
+from mgca.segments import Segments, overlapping, tiou
 
 _SAME = 1e-3 + 1e-9  # seconds: one millisecond, and the error of subtracting two decimal times
 
@@ -28,13 +28,6 @@ def ranked(predictions: Segments) -> Segments:
     return predictions[np.lexsort(keys)]
 
 
-def _between(first: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every (i, j) with `first[i] <= j < stop[i]`."""
-    counts = np.maximum(stop - first, 0)
-    i = np.repeat(np.arange(len(first)), counts)
-    return i, np.arange(len(i)) + (first + counts - counts.cumsum())[i]
-
-
 def _in_order(segments: Segments, groups: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, ...]:
     """The rows in `wanted` groups, by group and start; and their starts and ends, as `group + time × i`.
 
@@ -55,12 +48,8 @@ def overlaps(
     true_groups, groups = (one.video + same_label * videos * one.label for one in (truth, predictions))
     guesses, starts, ends = _in_order(predictions, groups, true_groups)
     instances, true_starts, true_ends = _in_order(truth, true_groups, true_groups)
-    # Of two segments that overlap, one starts within the other.
-    outer, inner = _between(np.searchsorted(true_starts, starts), np.searchsorted(true_starts, ends))
-    earlier, later = _between(
-        np.searchsorted(starts, true_starts, side="right"), np.searchsorted(starts, true_ends)
-    )
-    guess, instance = guesses[np.r_[outer, later]], instances[np.r_[inner, earlier]]
+    guess, instance = overlapping(starts, ends, true_starts, true_ends)
+    guess, instance = guesses[guess], instances[instance]
     overlap = tiou(
         predictions.start[guess], predictions.end[guess], truth.start[instance], truth.end[instance]
     )

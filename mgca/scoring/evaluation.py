@@ -22,12 +22,13 @@ from mgca.segments import Segments
 
 
 def _write_detections(path: Path, evaluator: Evaluator, setup: Setup, found: Segments) -> None:
-    """A tested video with no detection has an empty list."""
+    """A tested video with no detection has an empty list. Times count from the start of the recording."""
     videos: dict[str, list[Found]] = {
         evaluator.videos[one].name: [] for one in evaluator.tested_videos(setup.task)
     }
-    for video, label, start, end, score in zip(*(column.tolist() for column in found.columns()), strict=True):
-        videos[evaluator.videos[video].name].append((evaluator.classes[label], start, end, score))
+    for index, label, start, end, score in zip(*(column.tolist() for column in found.columns()), strict=True):
+        video = evaluator.videos[index]
+        videos[video.name].append((evaluator.classes[label], video.start + start, video.start + end, score))
     write_text(path, predictions_as_json(videos))
 
 

@@ -1,7 +1,7 @@
 """One split's test: which videos and classes each task has, and what a setup detects in them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 
 from mgca.config.settings import Task
 from mgca.config.tables import Setup
-from mgca.data.dataset import Dataset
+from mgca.data.dataset import Dataset, Video
 from mgca.data.splits import Split, load_splits
 from mgca.decoding.decode import as_read, decode
 from mgca.decoding.evidence import Evidence
@@ -30,6 +30,17 @@ Result = TypeVar("Result")
 _VIDEOS_AT_ONCE = 64
 
 
+def truth_of(videos: Sequence[Video], classes: Sequence[str]) -> Segments:
+    label = {name: index for index, name in enumerate(classes)}
+    return Segments.from_rows(
+        [
+            (index, label[one.label], one.start, one.end, 1.0)
+            for index, video in enumerate(videos)
+            for one in video.instances
+        ]
+    )
+
+
 class Evaluator:
     """In what it returns, videos are indices into `videos`, and labels into `classes`."""
 
@@ -39,14 +50,7 @@ class Evaluator:
         self._store, self._texts = FeatureStore(work.feature_index), ClassTexts.load(work.text)
         self.classes = self._texts.classes
         self.base, self.novel = self._texts.indices(split.base), self._texts.indices(split.novel)
-        label = {name: index for index, name in enumerate(self.classes)}
-        self._truth = Segments.from_rows(
-            [
-                (index, label[one.label], one.start, one.end, 1.0)
-                for index, video in enumerate(self.videos)
-                for one in video.instances
-            ]
-        )
+        self._truth = truth_of(self.videos, self.classes)
 
     def vocabulary(self, task: Task) -> np.ndarray:
         return self.novel if task == "zs" else np.arange(len(self.classes))

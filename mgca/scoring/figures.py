@@ -27,6 +27,7 @@ class Figures(Frozen):
 
 class Scorecard(Frozen):
     videos: int  # that it was scored on
+    stretches: int = 0  # how many of those are stretches of recordings
     tiou: tuple[float, ...]
     instances: dict[str, tuple[int, int]]  # of each class, in the training and in the scored videos
     trained: Figures

@@ -84,16 +84,31 @@ class Samples:
         self._videos = [
             (video, kept)
             for video in training_set.videos
-            if (kept := [one for one in video.instances if one.end - one.start > min_share * video.duration])
+            if (
+                kept := [
+                    one for one in video.instances if one.end - one.start > min_share * video.whole_duration
+                ]
+            )
         ]
         if not self._videos:
             raise InputError("params.yaml: min_instance_share leaves no training instance. Lower it.")
+        self._labelled = len(self._videos)
         self._videos += [(video, []) for video in training_set.background]
         self._kept: dict[int, Sample] = {}
         self._room = _room_on(device, share)
 
     def __len__(self) -> int:
         return len(self._videos)
+
+    @property
+    def epoch(self) -> range:
+        """The places in an epoch. Each labelled video has one, and the background may have fewer."""
+        return range(self._labelled + self._training_set.crops_in_an_epoch - len(self._training_set.videos))
+
+    def at(self, place: int, rng: np.random.Generator) -> Sample:
+        """The video for a place in the epoch. If the background has too few places, they are drawn."""
+        is_drawn = place >= self._labelled and len(self.epoch) < len(self)
+        return self[int(rng.integers(self._labelled, len(self))) if is_drawn else place]
 
     def __getitem__(self, index: int) -> Sample:
         if index in self._kept:

@@ -73,21 +73,21 @@ class DetectorTraining:
 
         look = detector.inputs // 2 if network.change_gain else detector.inputs
 
-        def shown(index: int) -> Sample:
-            crop = (own := samples[index]).crop(supervision.crop_steps, rng)
+        def shown(place: int) -> Sample:
+            crop = (own := samples.at(place, rng)).crop(supervision.crop_steps, rng)
             if supervision.look_swap and rng.random() < supervision.look_swap:
                 return with_look_of(samples[int(rng.integers(len(samples)))], own, crop, look)
             return crop
 
         def losses_of(batch: list[int]) -> dict[str, Tensor]:
-            videos, instances = collate([shown(index) for index in batch], worker.device)
+            videos, instances = collate([shown(place) for place in batch], worker.device)
             return loss(detector(videos), instances)
 
         with checkpoint_for(target, rng, worker.device) as checkpoint:
             trained, schedule = nn.ModuleList([detector, loss]), self.model.schedule
             losses = fit(
                 trained,
-                range(len(samples)),
+                samples.epoch,
                 losses_of,
                 schedule,
                 rng,

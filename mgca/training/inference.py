@@ -23,12 +23,13 @@ _STRETCH = 16384  # steps; a multiple of every level's stride
 
 
 def _propose_in(
-    detector: MGCANet, stream: Stream, video: int, first: int, stop: int, margin: int
+    detector: MGCANet, stream: Stream, video: int, first: int, stop: int, margin: int, gain: float
 ) -> Proposals:
     """For the positions from step `first` to before `stop`, with `margin` steps of context on both sides."""
     begin = max(0, first - margin)
-    values = torch.from_numpy(stream.values[begin : stop + margin]).to(detector.level_scales.device)
-    outputs = detector([values], begin)
+    part = stream[begin : stop + margin]
+    values = part.with_change(gain).values if gain else part.values
+    outputs = detector([torch.from_numpy(values).to(detector.level_scales.device)], begin)
     positions = outputs.positions
     real = (positions.video >= 0) & (positions.step >= first) & (positions.step < stop)
     absent = outputs.distances[:, :0]
@@ -43,16 +44,27 @@ def _propose_in(
 
 
 @torch.inference_mode()
-def propose(detector: MGCANet, stream: Stream, video: int, name: str = "a video") -> Proposals:
-    """One proposal for every position of one whole video.
+def propose(
+    detector: MGCANet, features: Stream, duration: float, video: int, name: str = "a video"
+) -> Proposals:
+    """One proposal for every position of one whole video, from its video features as they are stored.
 
     A long one goes in stretches, each with all the context that can reach it, so the result is the same.
     """
-    network, steps = detector.network, len(stream.values)
+    network = detector.network
+    # The change is joined to one stretch at a time, unless the video is resized, which must come after it.
+    stream, gain = (
+        (features.for_network(network, duration), 0)
+        if network.resize_steps
+        else (features, network.change_gain)
+    )
+    steps = len(stream.values)
     margin = (network.window // 2 + 4) * 2**network.levels
     length = steps if network.global_last_level or any(parts_in(network)) else _STRETCH
     firsts = range(0, steps, length)
-    found = Proposals.join([_propose_in(detector, stream, video, at, at + length, margin) for at in firsts])
+    found = Proposals.join(
+        [_propose_in(detector, stream, video, at, at + length, margin, gain) for at in firsts]
+    )
     if not all(np.isfinite(column).all() for column in found.columns().values()):
         raise InputError(
             f"The detector's outputs for {name} are not finite. Check that its features have the same scale "
@@ -79,6 +91,8 @@ class Inference:
         detector = load_detector(self.detector, self.store.signatures["video"], worker.device)
         parts = []
         for index, video in enumerate(self.videos):
-            parts.append(propose(detector, self.store.video(video, detector.network), index, video.name))
+            parts.append(
+                propose(detector, self.store.stream(video, "video"), video.duration, index, video.name)
+            )
             worker.tick()
         Proposals.join(parts).save(target)

@@ -12,7 +12,8 @@ from mgca.run.workspace import Workspace
 from mgca.training.detector import DetectorTraining
 from mgca.training.probe import ProbeFitting
 from mgca.training.projection import ProjectionTraining
-from mgca.training.training_set import print_sizes, sized_for, training_set_of
+from mgca.training.sizing import print_sizes, sized
+from mgca.training.training_set import training_set_of
 
 
 def whole_model(
@@ -21,11 +22,11 @@ def whole_model(
     dataset, texts = Dataset.load(work.dataset), ClassTexts.load(work.text)
     require_same_space(store := FeatureStore(work.feature_index), texts)
     training_set = training_set_of(dataset, split_of(dataset), store)
-    sized = sized_for(model, training_set)
+    training = sized(model, training_set)
     if model.auto:
-        print_sizes([sized])
+        print_sizes([training])
     return {
-        detector: DetectorTraining(sized, training_set),
+        detector: DetectorTraining(*training),
         probe: ProbeFitting(training_set),
-        projection: ProjectionTraining(model, training_set, texts.fused[texts.indices(training_set.classes)]),
+        projection: ProjectionTraining(*training, texts.fused[texts.indices(training_set.classes)]),
     }

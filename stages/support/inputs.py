@@ -6,6 +6,7 @@
 from collections.abc import Iterable
 
 from mgca.config.params import Params
+from mgca.config.settings import Model
 from mgca.config.tables import Table
 from mgca.features.keys import text_inputs
 from mgca.run.meaning import code_digest
@@ -25,6 +26,10 @@ def settings_of_stages(params: Params) -> dict[str, object]:
             tiou,
         )
 
+    def of_projection(model: Model) -> object:
+        crop = model.auto, model.supervision.crop_steps, model.network.resize_steps
+        return model.schedule, model.n_neg, model.seed, crop if "epochs" in model.auto else None
+
     shown = given.model_dump(exclude={"device", "workers", "cluster", "datasets"})
     return {
         "prepare": (
@@ -40,7 +45,7 @@ def settings_of_stages(params: Params) -> dict[str, object]:
         "features": features.sources,
         "probe": (),
         **{
-            f"project@{group}": {name: (one.schedule, one.n_neg, one.seed) for name, one in models.items()}
+            f"project@{group}": {name: of_projection(one) for name, one in models.items()}
             for group, models in groups
         },
         **{
