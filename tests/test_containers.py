@@ -15,7 +15,8 @@ from mgca.data.video_index import VideoIndex
 from mgca.detect.cutting import cut
 from mgca.detect.footage import Footage
 from mgca.errors import InputError
-from mgca.io.video import frames_at
+from mgca.io.timeline import timeline_of
+from mgca.io.video import decode_all, frames_at
 
 LAYOUTS = {"gif": "rgb8", "mjpeg": "yuvj420p"}
 CONTAINERS = [
@@ -35,10 +36,13 @@ CONTAINERS = [
 ]
 
 
-def write(path, container, codec, numbers=range(50), stamps=None, tone=None, sound=None):
-    """Frames that show `numbers`, at `stamps` in 25ths of a second. A `tone` lasts `sound` seconds."""
+def write(path, container, codec, numbers=range(50), stamps=None, tone=None, sound=None, lost=0, **coding):
+    """Frames that show `numbers`, at `stamps` in 25ths of a second. A `tone` lasts `sound` seconds.
+
+    The first `lost` packets of pictures are left out.
+    """
     stamps = range(len(numbers)) if stamps is None else stamps
-    options = {"g": "10", **({"bf": "2"} if codec in ("libx264", "mpeg2video") else {})}
+    options = {"g": "10", **({"bf": "2"} if codec in ("libx264", "mpeg2video") else {}), **coding}
     with av.open(str(path), "w", container) as output:
         stream = output.add_stream(
             codec, 25, options, width=64, height=48, pix_fmt=LAYOUTS.get(codec, "yuv420p")
@@ -55,7 +59,10 @@ def write(path, container, codec, numbers=range(50), stamps=None, tone=None, sou
             frame = av.VideoFrame.from_ndarray(np.tile(stripes[None, :, None], (48, 1, 3)), "rgb24")
             frame.pts, frame.time_base = stamp, Fraction(1, 25)
             packets += stream.encode(frame)
-        output.mux(sorted(packets + stream.encode(), key=lambda one: one.dts * one.time_base))
+        packets += stream.encode()
+        gone = [one for one in packets if one.stream is stream][:lost]
+        kept = [one for one in packets if one not in gone]
+        output.mux(sorted(kept, key=lambda one: one.dts * one.time_base))
     return path
 
 
@@ -97,6 +104,30 @@ def test_joined_recordings_run_on_with_their_sound(container, codec, starts, tmp
         sound = np.concatenate([frame.to_ndarray()[0] for frame in opened.decode(audio=0)])
     halves = sound[12_000:36_000], sound[60_000:84_000]
     assert [2 * np.abs(np.fft.rfft(half)).argmax() for half in halves] == [800, 1200]
+
+
+@pytest.mark.parametrize(
+    ("container", "codec"),
+    [("mpegts", "libx264"), ("mpegts", "mpeg2video"), ("matroska", "libx264")],
+)
+def test_a_recording_that_starts_between_key_frames_keeps_its_clock(container, codec, tmp_path):
+    """Frames 10 to 249 are stored, and the first key frame is 200, which is 7.6 s in."""
+    coding = {"g": "200", "bf": "0", "sc_threshold": "0" if codec == "libx264" else "1000000000"}
+    path = write(tmp_path / "a.ts", container, codec, range(250), lost=10, **coding)
+    line = timeline_of(path)
+    assert (line.duration, line.fps, decode_all(path)) == (approx(9.6), approx(25), 50)
+    assert line.shown.tolist() == [False] * 190 + [True] * 50
+    assert shown(path, 240) == [200] * 190 + list(range(200, 250))
+    assert list(VideoIndex(tmp_path).items) == [Item(path)]
+    cut(path, line.duration, 7.52, 7.72, tmp_path / "clip.mp4")
+    assert shown(tmp_path / "clip.mp4", 5) == [200, 200, 200, 201, 202]
+
+
+def test_frames_that_refer_back_past_the_first_key_frame_are_not_shown(tmp_path):
+    """The file opens with frame 12, and then 10 and 11, which also need frame 9."""
+    path = write(tmp_path / "a.ts", "mpegts", "mpeg2video", lost=10, g="12", sc_threshold="1000000000")
+    assert measure_video(path) == (approx(1.6), 38)
+    assert shown(path, 40) == [12, 12, *range(12, 50)]
 
 
 def test_the_clock_runs_on_where_33_bits_wrap(tmp_path):

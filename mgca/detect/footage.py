@@ -26,7 +26,7 @@ class Footage:
     def of(cls, video: Path, duration: float, page: Path) -> "Footage":
         with suppress(InputError, OSError):  # the page says so when it cannot play it
             line = timeline_of(video, duration=duration)
-            if line.container in _IN_BROWSERS and len(line.pieces) == 1:
+            if line.container in _IN_BROWSERS and len(line.pieces) == 1 and not line.first:
                 return cls(video, line.codec, line.pieces[0].origin)
             state = hashlib.sha256(repr((file_state(video), duration)).encode()).hexdigest()[:20]
             if not (copy := page.with_suffix(PREVIEWS) / f"{state}.mp4").exists():

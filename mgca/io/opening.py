@@ -55,10 +55,19 @@ def packets_of(container: InputContainer, streams: Sequence[Stream]) -> Iterator
         yield from (one for one in container.demux(list(streams)) if one.size or one.pts is not None)
 
 
+def numbered_packets(container: InputContainer, stream: VideoStream, first: int = 0) -> Iterator[av.Packet]:
+    """Each packet's `pts` becomes its place in the timeline, which its frame then carries."""
+    for number, packet in enumerate(packets_of(container, [stream]), first):
+        if packet.size:
+            packet.pts = packet.dts = number
+            yield packet
+
+
 def holds_video(path: Path) -> bool:
     """Whether a track of its pictures has a second frame. A photo's file may hold its thumbnail too."""
     with suppress(InputError), open_container(path) as container:
-        tracks = [one for one in picture_tracks(container) if one.codec_context is None or one.width]
+        is_ts = container.format.name == "mpegts"  # whose size is unknown until a key frame comes
+        tracks = [one for one in picture_tracks(container) if is_ts or one.codec_context is None or one.width]
         if tracks and not container.format.name.endswith("_pipe"):
             frames = Counter(one.stream_index for one in islice(packets_of(container, tracks), _GLANCE))
             return max(frames.values(), default=0) > 1

@@ -6,9 +6,10 @@ Zero is the earliest timestamp of any sound or picture track.
 from array import array
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from math import isnan, nan
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from mgca.io.frame_folder import numbered_frames
 from mgca.io.opening import (
     decodable_track,
     no_frames,
+    numbered_packets,
     only_picture,
     open_container,
     packets_of,
@@ -61,17 +63,18 @@ class Timeline:
     codec: str
     times: np.ndarray  # seconds from zero
     exact: bool  # each time is that packet's own. Otherwise the nth frame to be shown has the nth time
-    shown: np.ndarray
+    shown: np.ndarray  # it gives a frame
     keys: np.ndarray  # decoding can start here
     stamps: np.ndarray  # the file's own, in ticks, or NaN
     pieces: list[Piece]
     duration: float
     timed: bool = True  # by the file itself, and not by a rate that was stated
     files: Sequence[str] = ()  # of a folder of frames
+    first: int = 0  # the packets before this one refer to frames that the file lacks
 
     @property
     def fps(self) -> float:
-        return int(self.shown.sum()) / (self.duration - self.pieces[0].start)
+        return int(self.shown.sum()) / (self.duration - float(self.times[self.shown].min()))
 
     def on_screen(self, times: np.ndarray) -> np.ndarray:
         """The packet for each time. The first frame also stands for the time before it."""
@@ -80,7 +83,7 @@ class Timeline:
 
     def starts(self, packets: np.ndarray) -> np.ndarray:
         """Where decoding starts for each. A frame that is shown before its key frame needs the one before."""
-        keys = np.r_[0, np.flatnonzero(self.keys)]
+        keys = np.r_[self.first, np.flatnonzero(self.keys)]
         last = np.searchsorted(keys, packets, "right") - 1
         return keys[np.maximum(0, last - (self.times[packets] < self.times[keys[last]]))]
 
@@ -207,6 +210,21 @@ def _timeline(path: Path, container: InputContainer) -> Timeline:
     return Timeline(kind, stream.index, codec, times, exact, shown, keys, pts.copy(), pieces, float(end))
 
 
+def _from_first_frame(path: Path, line: Timeline) -> Timeline:
+    """A recording may start between two key frames. Only its decoder can tell which frame comes first."""
+    if not (line.shown & (line.times < line.times[key := int(line.keys.argmax())])).any():
+        return line
+    with open_container(path) as container:
+        stream = decodable_track(path, container, line.track)
+        for packet in chain(numbered_packets(container, stream), [None]):
+            with suppress(av.FFmpegError):
+                for frame in stream.decode(packet):
+                    shown = line.shown & (line.times >= line.times[number := frame.pts or 0])
+                    shown[: (first := min(key, number))] = False
+                    return replace(line, shown=shown, first=first)
+    raise no_frames(path)
+
+
 def _of_folder(path: Path) -> Timeline:
     try:
         files = numbered_frames(path)
@@ -235,11 +253,11 @@ def _read(path: Path, state: object) -> Timeline:
             raise InputError(
                 f"{path} is cut short: it ends in zeros after {line.duration:.1f} s. Copy it again."
             )
-        return line
+    return _from_first_frame(path, line)
 
 
 def timeline_of(path: Path, *, fps: float | None = None, duration: float | None = None) -> Timeline:
-    """One pass over the file, which decodes nothing. The last few are remembered.
+    """One pass over the file, which decodes at most its start. The last few are remembered.
 
     Frames that carry no times, as a folder's or a bare stream's, need `fps` or the `duration` that it gave.
     """

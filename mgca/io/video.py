@@ -15,7 +15,7 @@ from av.video.frame import PictureType
 from PIL.Image import Image
 
 from mgca.allowance import usable_cores, usable_threads
-from mgca.io.opening import decodable_track, no_frames, only_picture, open_container, packets_of
+from mgca.io.opening import decodable_track, no_frames, numbered_packets, only_picture, open_container
 from mgca.io.pictures import picture_to_encode
 from mgca.io.timeline import REORDERED, Timeline, timeline_of
 
@@ -39,14 +39,6 @@ def open_video(
         yield container, stream
 
 
-def _numbered(container: InputContainer, stream: VideoStream, first: int = 0) -> Iterator[av.Packet]:
-    """Each packet's `pts` becomes its place in the timeline, which its frame then carries."""
-    for number, packet in enumerate(packets_of(container, [stream]), first):
-        if packet.size:
-            packet.pts = packet.dts = number
-            yield packet
-
-
 def _decoded(stream: VideoStream, packets: Iterator[av.Packet]) -> Iterator[VideoFrame]:
     """As in a player, the last good picture stands in for a few damaged ones."""
     damaged = 0
@@ -62,10 +54,11 @@ def timed_frames(
     container: InputContainer, stream: VideoStream, line: Timeline, first: int = 0, start: int = 0
 ) -> Iterator[tuple[float, VideoFrame]]:
     """Each frame from packet `start` on, with its seconds from zero. The container is at packet `first`."""
+    start = max(start, line.first)
     depth, number, last = 0 if line.exact else REORDERED, start - 1, len(line.times) - 1
     times: list[float] = []
     waiting: deque[VideoFrame] = deque()
-    packets = (one for one in _numbered(container, stream, first) if (one.pts or 0) >= start)
+    packets = (one for one in numbered_packets(container, stream, first) if (one.pts or 0) >= start)
     for frame in chain(_decoded(stream, packets), [None] * depth):
         if frame is not None:
             number = number + 1 if frame.pts is None else frame.pts
@@ -78,7 +71,7 @@ def timed_frames(
 def _needed(line: Timeline, wanted: np.ndarray, independent: bool) -> np.ndarray:
     """For each packet, whether the decoder must see it. The first may describe all the others."""
     needed = np.zeros(len(line.times), bool)
-    needed[0], reached = True, 0
+    needed[line.first], reached = True, line.first
     starts = wanted if independent else line.starts(wanted)
     for start, stop in sorted(zip(starts.tolist(), wanted.tolist(), strict=True)):
         near = not independent and start - reached <= _WORTH_A_RESTART
@@ -93,7 +86,7 @@ def _only(
     """The frames of the `wanted` packets, among those that they are made from."""
     coder, chosen = stream.codec_context, set(wanted.tolist())
     needed, previous = _needed(line, wanted, coder.codec.intra_only).tolist(), -1
-    for packet in _numbered(container, stream):
+    for packet in numbered_packets(container, stream):
         if (number := packet.pts or 0) >= len(needed):  # the file has grown
             break
         if needed[number] or packet.has_sidedata("new_extradata"):
@@ -114,7 +107,7 @@ def _sparingly(
     with open_video(path, line, threads) as (container, stream), suppress(av.FFmpegError):
         if not line.exact or not (line.codec in _RESTARTING or stream.codec_context.codec.intra_only):
             return
-        wanted, whole = deque((packets := line.on_screen(times)).tolist()), {0}
+        wanted, whole = deque((packets := line.on_screen(times)).tolist()), {line.first}
         starts = dict(zip(wanted, line.starts(packets).tolist(), strict=True))
         for frame in _only(container, stream, line, packets):
             if frame.pts is None or frame.is_corrupt or line.times[frame.pts] > line.times[wanted[0]]:
