@@ -9,7 +9,9 @@ import pytest
 from builders import frame_number, measure_video, write_video
 from pytest import approx
 
+from mgca.config.sources import Layout
 from mgca.data.file_index import Item
+from mgca.data.inspection import Expectations, inspect
 from mgca.data.probes import Probes
 from mgca.data.video_index import VideoIndex
 from mgca.detect.cutting import cut
@@ -108,7 +110,7 @@ def test_joined_recordings_run_on_with_their_sound(container, codec, starts, tmp
 
 @pytest.mark.parametrize(
     ("container", "codec"),
-    [("mpegts", "libx264"), ("mpegts", "mpeg2video"), ("matroska", "libx264")],
+    [("mpegts", "libx264"), ("mpegts", "mpeg2video"), ("matroska", "libx264"), ("h264", "libx264")],
 )
 def test_a_recording_that_starts_between_key_frames_keeps_its_clock(container, codec, tmp_path):
     """Frames 10 to 249 are stored, and the first key frame is 200, which is 7.6 s in."""
@@ -144,6 +146,90 @@ def test_a_real_gap_stays(container, tone, tmp_path):
     )
     assert measure_video(path)[0] == approx(14, abs=0.1)
     assert list(map(frame_number, frames_at(path, [0.5, 7, 13.5]))) == [12, 24, 37]
+
+
+@pytest.mark.parametrize(("after", "duration"), [(25, 7), (30, 2)])
+def test_a_silent_gap_is_a_join_only_before_a_key_frame(after, duration, tmp_path):
+    """Five seconds pass before frame `after`, and every tenth frame is a key frame."""
+    stamps = [*range(after), *range(after + 125, 175)]
+    path = write(tmp_path / "a", "mpegts", "libx264", stamps=stamps, bf="0", sc_threshold="0")
+    assert measure_video(path) == (approx(duration), 50)
+
+
+def test_a_joined_recording_starts_where_the_sound_of_the_one_before_ends(tmp_path):
+    first = write(tmp_path / "1", "mpegts", "libx264", stamps=range(10, 60), tone=400, sound=6)
+    second = write(tmp_path / "2", "mpegts", "libx264", range(50, 100), range(10, 60), tone=400)
+    path = joined(tmp_path / "all", first, second)
+    assert measure_video(path) == (approx(8, abs=0.02), 100)
+    assert list(map(frame_number, frames_at(path, [1.02, 5.9, 7.02]))) == [25, 49, 75]
+
+
+def write_tracks(path, container, *tracks, **options):
+    """Each track is (codec, start, end) in seconds. A picture shows its second, under noise."""
+    random, packets = np.random.default_rng(0), []
+    with av.open(str(path), "w", container, options={"max_interleave_delta": "0", **options}) as output:
+        for codec, start, end in tracks:
+            if av.Codec(codec, "w").type == "audio":
+                stream = output.add_stream(codec, 44100, layout="mono")
+                wave = 9000 * np.sin(2 * np.pi * 400 * np.arange((end - start) * 44100) / 44100)
+                frames = [av.AudioFrame.from_ndarray(wave.astype(np.int16)[None], "s16", "mono")]
+                frames[0].sample_rate, frames[0].time_base = 44100, Fraction(1, 44100)
+                frames[0].pts = start * 44100
+            else:
+                stream, frames = (
+                    output.add_stream(codec, 5, {"qmax": "2"}, width=64, height=48, pix_fmt="yuv420p"),
+                    [],
+                )
+                for stamp in range(5 * start, 5 * end):
+                    stripes = np.repeat(np.unpackbits(np.uint8(stamp // 5)) * 155, 8).astype(np.uint8)
+                    pixels = stripes + random.integers(0, 100, (48, 64), np.uint8)
+                    frames.append(av.VideoFrame.from_ndarray(pixels, "gray"))
+                    frames[-1].pts, frames[-1].time_base = stamp, Fraction(1, 5)
+            packets += [packet for frame in [*frames, None] for packet in stream.encode(frame)]
+        output.mux(sorted(packets, key=lambda one: one.dts * one.time_base))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("container", "codec", "sound"), [("vob", "mpeg2video", "mp2"), ("flv", "flv", "mp3")]
+)
+def test_a_sound_that_starts_late_is_in_the_clips_and_the_preview(container, codec, sound, tmp_path):
+    path = write_tracks(tmp_path / "a", container, (codec, 0, 200), (sound, 100, 102))
+    with av.open(str(path)) as plain:
+        assert not plain.streams.audio
+    assert measure_video(path) == (approx(200, abs=0.05), 1000)
+    assert len(timeline_of(path).pieces) == 1
+    assert list(map(frame_number, frames_at(path, [0.5, 199.5]))) == [0, 199]
+    cut(path, 200, 99, 101, clip := tmp_path / "clip.mp4")
+    for copy, start in ((clip, 1), (Footage.of(path, 200, tmp_path / "a.html").file, 100)):
+        with av.open(str(copy)) as opened:
+            heard = np.concatenate([frame.to_ndarray()[0] for frame in opened.decode(audio=0)])
+        assert np.argmax(np.abs(heard) > 0.1) / 48000 == approx(start, abs=0.05)
+
+
+def test_pictures_that_start_late_are_found(tmp_path):
+    path = write_tracks(tmp_path / "a", "vob", ("mp2", 0, 60), ("mpeg2video", 20, 30))
+    with av.open(str(path)) as plain:
+        assert not plain.streams.video
+    assert measure_video(path) == (approx(60, abs=0.05), 50)
+    assert list(map(frame_number, frames_at(path, [0, 25.5, 59]))) == [20, 25, 29]
+
+
+@pytest.mark.parametrize("order", ["ab", "aba", "abab"])
+@pytest.mark.parametrize(("codec", "number"), [("mpeg2video", "512"), ("libx264", "256")])
+def test_joined_recordings_of_another_track_or_codec_are_refused(order, codec, number, tmp_path):
+    write_tracks(tmp_path / "a", "mpegts", ("mpeg2video", 0, 60), mpegts_start_pid="256")
+    write_tracks(tmp_path / "b", "mpegts", (codec, 0, 30), mpegts_start_pid=number)
+    with pytest.raises(InputError, match="all changes its video track or codec"):
+        measure_video(joined(tmp_path / "all", *(tmp_path / name for name in order)))
+
+
+@pytest.mark.parametrize("container", ["mpegts", "matroska"])
+def test_a_second_track_may_run_beside_the_first_but_not_after_it(container, tmp_path):
+    beside = write_tracks(tmp_path / "a", container, ("mpeg2video", 0, 4), ("mpeg2video", 0, 6))
+    assert measure_video(beside) == (approx(4), 20)
+    with pytest.raises(InputError, match="b changes its video track"):
+        measure_video(write_tracks(tmp_path / "b", container, ("mpeg2video", 0, 4), ("mpeg2video", 5, 10)))
 
 
 def write_fields(path, count):
@@ -182,6 +268,7 @@ def test_fields_in_packets_of_their_own_are_half_a_frame_each(tmp_path):
         assert shown(path, 50) == list(range(50))
         cut(path, 2, 1.6, 1.8, tmp_path / "clip.mp4")
         assert shown(tmp_path / "clip.mp4", 5) == [40, 41, 42, 43, 44]
+    assert timeline_of(bare, fps=10).duration == 5
 
 
 def test_a_bare_stream_that_states_no_rate_is_given_none(tmp_path):
@@ -190,7 +277,28 @@ def test_a_bare_stream_that_states_no_rate_is_given_none(tmp_path):
         Probes().video(Item(path))
     assert Probes().video(Item(path), fps=10)["duration"] == 5
     assert list(map(frame_number, frames_at(path, [0.05, 2.55], duration=5))) == [0, 25]
-    assert Probes().video(Item(write(tmp_path / "b", "h264", "libx264")), fps=10)["duration"] == approx(2)
+
+
+@pytest.mark.parametrize(("container", "codec"), CONTAINERS)
+def test_a_stated_rate_times_a_bare_stream_and_no_container(container, codec, tmp_path):
+    """Each holds 50 frames, and says 25 a second."""
+    path = write(tmp_path / "a", container, codec)
+    duration, at_one_second = (5, 10) if container in ("h264", "mpeg2video") else (2, 25)
+    assert Probes().video(Item(path), fps=10)["duration"] == approx(duration)
+    assert list(map(frame_number, frames_at(path, [1.01], duration=5))) == [at_one_second]
+    cut(path, 5, 1.01, 1.5, tmp_path / "clip.mp4")
+    assert shown(tmp_path / "clip.mp4", 1) == [at_one_second]
+
+
+@pytest.mark.parametrize(
+    ("columns", "fps", "duration"), [(",", None, 2), ("2.4,", None, 2), (",", 10, 5), (",5", 10, 10)]
+)
+def test_a_dataset_s_rate_times_a_bare_stream_and_its_duration_does_not(columns, fps, duration, tmp_path):
+    (tmp_path / "videos").mkdir()
+    write(tmp_path / "videos/a.h264", "h264", "libx264")
+    (tmp_path / "annotations.csv").write_text(f"video,label,start,end,duration,fps\na,jump,0,1,{columns}")
+    dataset, _ = inspect(tmp_path, Expectations(Layout(fps=fps)), Probes())
+    assert dataset.videos[0].duration == approx(duration)
 
 
 @pytest.mark.parametrize(("container", "codec"), [("asf", "wmv2"), ("flv", "flv"), ("mxf", "mpeg2video")])

@@ -66,6 +66,20 @@ def test_the_pictures_are_those_of_a_plain_decoding(name, variable, tmp_path):
         assert [every.index(hash(one.tobytes())) for one in pictures] == numbers.tolist()
 
 
+@pytest.mark.parametrize("name", [*CASES, "closed.avi"])
+def test_times_that_begin_hours_in_give_the_tail_of_a_whole_pass(name, tmp_path):
+    """A frame every 100 seconds, for four hours. TS and AVI, which store no such steps, get two a second."""
+    step = 0.5 if name.endswith((".ts", ".avi")) else 100
+    path = write_drift(tmp_path / name, np.arange(150) * step, *CASES.get(name, CASES["closed.mp4"]))
+    with av.open(str(path)) as container:
+        every = [frame.to_image().tobytes() for frame in container.decode(video=0)]
+    numbers = np.arange(0, 150, 5)
+    times = (numbers + 0.5) * step
+    for done in (0, 14, 19, 24, 29):
+        pictures = frames_at(path, times[done:].tolist())
+        assert [every.index(one.tobytes()) for one in pictures] == numbers[done:].tolist()
+
+
 @pytest.mark.parametrize("name", ["closed.mp4", "open.ts", "hevc.mp4"])
 @pytest.mark.parametrize(("times", "most"), [(np.arange(20) / 4 + 0.125, 100), ([0.2, 4.5], 30)])
 def test_most_of_the_other_frames_are_not_decoded(name, times, most, tmp_path, monkeypatch):

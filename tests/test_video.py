@@ -10,7 +10,11 @@ import pytest
 from builders import frame_number, measure_video, write_video
 from pytest import approx
 
+from mgca.config.sources import FeatureFiles, Layout
+from mgca.data.entries import Listing
 from mgca.data.file_index import Item
+from mgca.data.findings import Findings
+from mgca.data.media import MediaReader, Needs
 from mgca.data.probes import Probes
 from mgca.errors import InputError
 from mgca.io.video import frames_at
@@ -167,14 +171,14 @@ def test_frames_past_the_largest_are_refused(tmp_path):
 
 
 def with_tracks(path, video, sound=None, cover=False, codec="aac"):
-    """The frames of `video`, after a one-frame track if `cover`, with 6 silent seconds from `sound` on."""
+    """The frames of `video`, after a one-frame track if `cover`, with 3 silent seconds from `sound` on."""
     with av.open(str(path), "w") as container, av.open(str(video)) as source:
         if cover:
             still = container.add_stream("mjpeg", 25, width=32, height=32, pix_fmt="yuvj420p")
         picture = container.add_stream_from_template(source.streams.video[0])
         if sound is not None:
             audio = container.add_stream(codec, 48000, layout="mono")
-            silence = av.AudioFrame.from_ndarray(np.zeros((1, 6 * 48000), dtype=np.int16), "s16", "mono")
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 3 * 48000), dtype=np.int16), "s16", "mono")
             silence.sample_rate, silence.time_base = 48000, Fraction(1, 48000)
             silence.pts = round(48000 * sound)
             container.mux([*audio.encode(silence), *audio.encode()])
@@ -200,7 +204,7 @@ def test_zero_is_the_start_of_a_sound_that_precedes_the_picture(name, sound, pic
     ("name", "video", "codec", "sound"),
     [
         ("a.mp4", "libx264", "aac", 0),
-        ("a.mp4", "libx264", "aac", 1),
+        ("a.mp4", "libx264", "aac", 0.8),
         ("a.mkv", "libx264", "aac", 0),
         ("a.webm", "libvpx-vp9", "libopus", 0),
         ("a.avi", "libx264", "mp3", 0),
@@ -209,6 +213,33 @@ def test_zero_is_the_start_of_a_sound_that_precedes_the_picture(name, sound, pic
 def test_a_sound_s_priming_or_late_start_moves_no_frame(name, video, codec, sound, tmp_path):
     silent = write_video(tmp_path / "in" / name, STEADY, codec=video)
     assert_reads_true(with_tracks(tmp_path / name, silent, sound, codec=codec), STEADY)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts", "a.flv"])
+def test_the_last_picture_is_held_while_the_sound_runs_on(name, tmp_path):
+    """The pictures end at 3 s, and the sound lasts from 2.5 to 5.5 s."""
+    path = with_tracks(tmp_path / name, write_video(tmp_path / "in" / name, STEADY), sound=2.5)
+    facts = Probes().video(Item(path))
+    assert (facts["duration"], facts["held"], facts["fps"]) == approx((5.5, 2.5, 25), abs=0.1)
+    assert list(map(frame_number, frames_at(path, [1.02, 2.98, 5.4]))) == [25, 74, 74]
+
+
+def test_annotations_and_features_may_count_the_held_seconds_or_leave_them_out(tmp_path):
+    """Three seconds of pictures, and sound from 4 to 7 s."""
+    (tmp_path / "videos").mkdir()
+    (tmp_path / "i3d").mkdir()
+    with_tracks(tmp_path / "videos/a.mp4", write_video(tmp_path / "in.mp4", STEADY), sound=4)
+    np.save(tmp_path / "i3d/a.npy", np.ones((12, 2), "f4"))
+
+    def read(duration=None, **clock):
+        files = {"video": FeatureFiles(path="i3d", encoder="I3D", **clock)} if clock else {}
+        reader = MediaReader(tmp_path, Layout(), Needs(True, files), Probes())
+        return reader.read_all({"a": Listing(place="row 2", duration=duration)}, Findings()).get("a")
+
+    assert [read(stated).duration for stated in (None, 3, 7)] == approx([7, 3, 7], abs=0.03)
+    assert read(10) is None
+    assert read(clock="fixed", fps=4).duration == approx(7, abs=0.03)
+    assert read(clock="spread").arrays["video"].clock.seconds(11) == approx(2.875)
 
 
 @pytest.mark.parametrize("name", ["a.mkv", "a.mov"])

@@ -33,12 +33,16 @@ class Needs:
     files: Mapping[Kind, FeatureFiles]
 
 
-def _disagree(length: float, duration: float, slack: float = 0) -> bool:
-    return abs(length - duration) > max(_SLACK_SECONDS, slack) + _SLACK_SHARE * duration
+def _disagree(length: float, duration: float, held: float, slack: float = 0) -> bool:
+    """Other programs may leave out the `held` seconds in which only the sound runs on."""
+    return (
+        max(length - duration, duration - held - length)
+        > max(_SLACK_SECONDS, slack) + _SLACK_SHARE * duration
+    )
 
 
 def feature_clock(
-    item: Item, facts: Facts, files: FeatureFiles, duration: float | None, fps: float | None
+    item: Item, facts: Facts, files: FeatureFiles, duration: float | None, fps: float | None, held: float = 0
 ) -> tuple[Clock, float]:
     """The features' clock, and the video's duration, which the features give if nothing else does."""
     recorded = facts["signature"] and {key: facts["signature"].get(key) for key in ("encoder", "clock")}
@@ -49,12 +53,12 @@ def feature_clock(
             raise InputError(
                 f"{item} has `clock: spread`, which needs a duration. Add it to the annotations."
             )
-        return Clock.spread(duration, facts["steps"]), duration
+        return Clock.spread(duration - held, facts["steps"]), duration
     if (rate := files.fps or fps) is None:
         raise InputError(f"{item} has `clock: own`, which needs the video's fps. Add it to the annotations.")
     clock = Clock.windowed(rate, files.window, files.stride)
     length = clock.span(facts["steps"])
-    if duration is not None and _disagree(length, duration, 2 * clock.span(1)):
+    if duration is not None and _disagree(length, duration, held, 2 * clock.span(1)):
         raise InputError(
             f"{item} has {facts['steps']} steps of width {facts['width']}, which last {length:.1f} s at "
             f"{files.signature.clock}, but the video lasts {duration:.1f} s. Correct the clock in "
@@ -106,17 +110,19 @@ class MediaReader:
         duration, fps, digest, rate = listing.duration, listing.fps, None, listing.fps or self._layout.fps
         if footage and footage.path.is_dir() and not (rate or self._needs.raw_video):
             footage = None  # features need no frames
+        held = 0.0
         lacking = duration is None or (
             fps is None and any(f.clock == "own" for f in self._needs.files.values())
         )
         if footage and (self._needs.raw_video or lacking):
             facts = self._probes.video(footage, rate)
-            if duration and _disagree(facts["duration"], duration):
+            if duration and _disagree(duration, facts["duration"], facts["held"]):
                 raise InputError(
                     f"{footage} lasts {facts['duration']:.1f} s, but the annotations say {duration:g} s. "
                     "Replace the video, or correct its duration."
                 )
-            duration = duration if duration and facts["timed"] else facts["duration"]
+            if not duration or facts["bare"]:
+                duration, held = facts["duration"], facts["held"]
             fps, digest = fps or facts["fps"], facts["digest"]
         # A damaged video can be left out only if it is found before extraction.
         if footage and (self._probes.thorough or (self._needs.raw_video and self._layout.max_unusable_share)):
@@ -124,7 +130,7 @@ class MediaReader:
         found: dict[Kind, Array] = {}
         for kind, files in sorted(self._needs.files.items(), key=lambda pair: pair[1].clock == "spread"):
             facts = self._probes.array(item := self._arrays[kind].find(name), files.key)
-            clock, duration = feature_clock(item, facts, files, duration, fps)
+            clock, duration = feature_clock(item, facts, files, duration, fps, held)
             found[kind] = Array(
                 path=item.path.as_posix(),
                 member=item.member,

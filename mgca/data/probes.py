@@ -48,11 +48,11 @@ class Probes:
         return self._current[key]
 
     def video(self, item: Item, fps: float | None = None) -> Facts:
-        """`duration`, `fps`, `digest`, and whether it is `timed`. One that is not needs `fps`."""
+        """The timeline's `duration`, `held`, `fps` and `bare`, and the file's `digest`."""
 
         def answer() -> Facts:
             line = timeline_of(item.path, fps=fps)
-            facts = {"duration": line.duration, "fps": line.fps, "timed": line.timed}
+            facts = {"duration": line.duration, "held": line.held, "fps": line.fps, "bare": line.bare}
             return {**facts, "digest": file_digest(item.path)}
 
         return self._remembered(item, ("video", fps), answer)

@@ -22,7 +22,7 @@ from PIL.Image import Image
 from mgca.allowance import usable_cores, usable_threads
 from mgca.errors import InputError
 from mgca.io.files import atomically
-from mgca.io.opening import no_frames
+from mgca.io.opening import no_frames, packets_of
 from mgca.io.pictures import upright_picture
 from mgca.io.timeline import REORDERED, Timeline, timeline_of
 from mgca.io.video import open_video, still, timed_frames
@@ -44,7 +44,8 @@ def _landing(video: Path, line: Timeline, key: int) -> tuple[int | None, int]:
     if key > 2 * REORDERED and len(line.pieces) == 1 and not np.isnan(line.stamps).any():
         with open_video(video, line) as (container, stream), suppress(av.FFmpegError):  # it may have no index
             container.seek(tick := int(line.stamps[key - REORDERED]), stream=stream)
-            landed = np.flatnonzero(line.stamps == next(container.demux(stream)).pts)
+            packet = next(packets_of(container, [stream]), av.Packet())
+            landed = np.flatnonzero(line.stamps == packet.pts)
             if len(landed) == 1 and landed[0] <= key:
                 return tick, int(landed[0])
     return None, 0
@@ -185,7 +186,7 @@ def _tracks_of_file(
     pictures = ((upright_picture(frame, stream, side), since, ticks) for frame, since, ticks in frames)
     tracks = [_picture_track(output, pictures, line.fps)]
     if sounds := [one for one in second.streams.audio if one.codec_context is not None]:
-        sound = _on_the_clock(second.demux(sounds[0]), line, start - _RUN_UP)
+        sound = _on_the_clock(packets_of(second, sounds[:1]), line, start - _RUN_UP)
         tracks.append(_sound_track(output, sound, sounds[0], start, end - start))
     return tracks
 

@@ -1,7 +1,7 @@
 """Opening a video file so that FFmpeg sees its bytes and nothing else."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from io import FileIO
 from itertools import islice
@@ -22,20 +22,27 @@ _OPTIONS = {
     "flv_full_metadata": "1",
     "max_pixels": str(2 * PIXELS),
 }  # rows are padded
+HEADERLESS = ("mpegts", "mpeg", "flv", "live_flv")  # in which a track can start anywhere
+# How far FFmpeg probes, in bytes and microseconds. It keeps what it reads in memory, unless told not to.
+_FAR = {"probesize": str(2**28), "analyzeduration": str(2**50)}
+_TO_THE_END = {**_FAR, "probesize": str(2**50), "fflags": "+nobuffer", "scan_all_pmts": "1"}
 _GLANCE = 64  # packets
 _BUFFER = 2**16  # bytes
 
 
 @contextmanager
-def open_container(path: Path) -> Iterator[InputContainer]:
+def open_container(path: Path, probing: Mapping[str, str] | None = None) -> Iterator[InputContainer]:
     try:
         file = FileIO(path)
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
     file.name = ""  # so the format is told from the content, and a name is never a pattern
+    options = {**_OPTIONS, **(probing or {})}
     try:
-        with file, av.open(file, "r", options=_OPTIONS, metadata_errors="ignore", buffer_size=_BUFFER) as box:
+        with file, av.open(file, "r", options=options, metadata_errors="ignore", buffer_size=_BUFFER) as box:
             box.flags &= ~Flags.gen_pts.value  # type: ignore[operator]
+            if "fflags" in options and box.format.name.endswith("flv"):  # the others go back unasked
+                box.seek(0, stream=box.streams[0], backward=False)
             yield box
     except (av.FFmpegError, OSError) as error:
         raise InputError(
@@ -48,10 +55,34 @@ def picture_tracks(container: InputContainer) -> list[VideoStream]:
     return [one for one in container.streams.video if Disposition.attached_pic not in one.disposition]
 
 
+def probing_for(path: Path, container: InputContainer) -> Mapping[str, str]:
+    """The options that reveal what FFmpeg's usual look at the first seconds has missed.
+
+    PyAV knows only the tracks that were found on opening, and drops the packets of any other.
+    """
+    is_vague = any(one.codec_context is not None and not one.width for one in picture_tracks(container))
+    if container.format.name not in HEADERLESS:
+        return _FAR if is_vague else {}
+    with open_container(path, _TO_THE_END) as whole:
+        seen, present = (len(one.streams.video + one.streams.audio) for one in (container, whole))
+    # Except in TS, FFmpeg would take the start of a late track for the point at which timestamps wrap.
+    wrapping = {"correct_ts_overflow": str(int(container.format.name == "mpegts"))}
+    return _TO_THE_END | wrapping if is_vague or present > seen else {}
+
+
+def codecs_at(path: Path, place: int) -> set[str]:
+    """Those of the pictures that follow this byte, in a container that can be read from anywhere."""
+    probing = {"skip_initial_bytes": str(place), "analyzeduration": "1"}
+    with suppress(InputError), open_container(path, probing) as container:
+        return {one.codec_context.name for one in picture_tracks(container) if one.codec_context is not None}
+    return set()
+
+
 def packets_of(container: InputContainer, streams: Sequence[Stream]) -> Iterator[av.Packet]:
     """An empty one repeats the frame before it. PyAV's last is no part of the file."""
     # FFmpeg takes the mark that ends a webcam's stream, or a GXF file, for a broken frame.
-    with suppress(*[av.FFmpegError] * (container.format.name in ("mpjpeg", "gxf"))):
+    # After the last packet, PyAV may raise an IndexError for a track that it does not know.
+    with suppress(IndexError, *[av.FFmpegError] * (container.format.name in ("mpjpeg", "gxf"))):
         yield from (one for one in container.demux(list(streams)) if one.size or one.pts is not None)
 
 
@@ -66,8 +97,9 @@ def numbered_packets(container: InputContainer, stream: VideoStream, first: int 
 def holds_video(path: Path) -> bool:
     """Whether a track of its pictures has a second frame. A photo's file may hold its thumbnail too."""
     with suppress(InputError), open_container(path) as container:
-        is_ts = container.format.name == "mpegts"  # whose size is unknown until a key frame comes
-        tracks = [one for one in picture_tracks(container) if is_ts or one.codec_context is None or one.width]
+        tracks = picture_tracks(container)
+        if container.format.name not in (*HEADERLESS, "h264", "hevc"):  # whose size comes with a key frame
+            tracks = [one for one in tracks if one.codec_context is None or one.width]
         if tracks and not container.format.name.endswith("_pipe"):
             frames = Counter(one.stream_index for one in islice(packets_of(container, tracks), _GLANCE))
             return max(frames.values(), default=0) > 1
@@ -92,6 +124,13 @@ def decodable_track(path: Path, container: InputContainer, index: int) -> VideoS
 
 def no_frames(path: Path) -> InputError:
     return InputError(f"{path} holds no frames that can be decoded. Replace or remove the file.")
+
+
+def unlike_parts(path: Path) -> InputError:
+    return InputError(
+        f"{path} changes its video track or codec on the way, as when unlike recordings are joined. "
+        "Give each recording as a file of its own."
+    )
 
 
 def only_picture(path: Path, container: InputContainer) -> VideoStream:

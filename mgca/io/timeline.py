@@ -5,9 +5,9 @@ Zero is the earliest timestamp of any sound or picture track.
 
 from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain, pairwise
 from math import isnan, nan
@@ -23,6 +23,8 @@ from mgca.io.containers import ends_in_zeros, missing_bytes
 from mgca.io.files import file_state
 from mgca.io.frame_folder import numbered_frames
 from mgca.io.opening import (
+    HEADERLESS,
+    codecs_at,
     decodable_track,
     no_frames,
     numbered_packets,
@@ -30,6 +32,8 @@ from mgca.io.opening import (
     open_container,
     packets_of,
     picture_tracks,
+    probing_for,
+    unlike_parts,
 )
 from mgca.limits import require_short
 
@@ -38,6 +42,9 @@ _PRIMING = 0.05  # seconds; a sound encoder's padding, such as AAC's 2,112 sampl
 # Streams that are joined end to end, and the longest pause in each that is taken for a real one, in seconds.
 # MPEG asks for a timestamp every 0.7 s.
 _JOINABLE = {"mpegts": 1, "mpeg": 1, "flv": 10, "live_flv": 10}
+_STILL = 60  # seconds; the longest pause that is taken for a real one before a frame that is no key frame
+_HELD = 1  # seconds; a sound that outlasts the pictures by less is the ragged end of a recording
+_SILENCE = 10  # seconds; after the last picture, a sound that pauses for longer has ended
 _JITTER = 0.1  # seconds by which a timestamp may step back
 _INTERLEAVED = 100  # frames by which sound may be stored before or after its picture
 _NO_TIMESTAMPS = 0x80  # FFmpeg's flag of a bare stream
@@ -68,13 +75,16 @@ class Timeline:
     stamps: np.ndarray  # the file's own, in ticks, or NaN
     pieces: list[Piece]
     duration: float
+    held: float = 0  # seconds at the end in which only the sound runs on
+    bare: bool = False  # its frames have no timestamps, so a stated rate times them
     timed: bool = True  # by the file itself, and not by a rate that was stated
     files: Sequence[str] = ()  # of a folder of frames
     first: int = 0  # the packets before this one refer to frames that the file lacks
+    probing: Mapping[str, str] = field(default_factory=dict)  # what the file must be opened with
 
     @property
     def fps(self) -> float:
-        return int(self.shown.sum()) / (self.duration - float(self.times[self.shown].min()))
+        return int(self.shown.sum()) / (self.duration - self.held - float(self.times[self.shown].min()))
 
     def on_screen(self, times: np.ndarray) -> np.ndarray:
         """The packet for each time. The first frame also stands for the time before it."""
@@ -88,20 +98,27 @@ class Timeline:
         return keys[np.maximum(0, last - (self.times[packets] < self.times[keys[last]]))]
 
 
+def _follows(other: np.ndarray, own: np.ndarray, longest: float) -> bool:
+    """Whether all of a track's packets, or `longest` in a row, come with none of the video's between them."""
+    return bool(np.bincount(np.searchsorted(np.sort(own), other, "right")).max() >= min(len(other), longest))
+
+
 def _scan(path: Path, container: InputContainer) -> tuple[VideoStream, np.ndarray, np.ndarray]:
-    """The video's track, its packets, and of each packet of sound the frames before it and its time.
+    """The video's track, its packets, and of each packet of sound the frames before it, its start and end.
 
     The video is the first track of more than one frame, since a cover is not always marked.
     """
     if not (tracks := picture_tracks(container)):
         raise InputError(f"{path} has no video track. Replace or remove the file.")
-    sounds = container.streams.audio if container.format.name in _JOINABLE else ()
+    sounds = container.streams.audio
     rows: dict[int, array[float]] = defaultdict(lambda: array("d"))
+    ticks = {one.index: float(one.time_base or 0) for one in (*tracks, *sounds)}
     heard, sound_tracks, frames = array("d"), {one.index for one in sounds}, 0
     for one in packets_of(container, [*tracks, *sounds]):
         pts, dts = nan if one.pts is None else one.pts, nan if one.dts is None else one.dts
         if one.stream_index in sound_tracks:
-            heard.extend((frames, pts * float(one.time_base or 0)))
+            tick = nan if one.is_discard else ticks[one.stream_index]
+            heard.extend((frames, pts * tick, (pts + (one.duration or 0)) * tick))
         else:
             frames += 1
             row = pts, dts, one.duration or 0, one.pos or 0, one.size, one.is_keyframe, one.is_discard
@@ -111,7 +128,16 @@ def _scan(path: Path, container: InputContainer) -> tuple[VideoStream, np.ndarra
     if not moving and frames and container.streams.audio:
         raise InputError(f"{path} has no video track, only sound and a cover. Replace or remove the file.")
     track = moving[0] if moving else tracks[0].index
-    return decodable_track(path, container, track), packets[track], np.array(heard).reshape(-1, 2)
+    if container.format.name in HEADERLESS:  # whose timestamps may start anew with each part
+        orders, longest = [np.maximum.accumulate(packets[one]["place"]) for one in moving], _INTERLEAVED
+    else:
+        orders, longest = (
+            [_filled(packets[one]["pts"], packets[one]["length"]) * ticks[one] for one in moving],
+            frames,
+        )
+    if any(_follows(other, orders[0], longest) for other in orders[1:]):
+        raise unlike_parts(path)
+    return decodable_track(path, container, track), packets[track], np.array(heard).reshape(-1, 3)
 
 
 def _filled(stamps: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -138,20 +164,31 @@ def _jumps(
 
     steps = np.diff(decoded)
     breaks = np.flatnonzero((steps < -_JITTER) | (steps > _JOINABLE[kind] + np.median(steps)))
-    return [gap + 1 for gap in breaks.tolist() if steps[gap] < 0 or not has_sound(gap)]
+    runs_on = ~keys[1:] & (steps < _STILL)  # a new recording would open with a key frame
+    return [gap + 1 for gap in breaks.tolist() if steps[gap] < 0 or not (runs_on[gap] or has_sound(gap))]
 
 
-def _lead(container: InputContainer, stream: VideoStream, first: float) -> float:
-    """Seconds from zero to the first picture, whose timestamp is `first`.
+def _held(kind: str, heard: np.ndarray, part: slice, end: float) -> float:
+    """Seconds for which a piece's last picture stays after its timestamp `end`, while the sound runs on."""
+    ends = heard[(heard[:, 0] > (part.start or -1)) & (heard[:, 0] <= part.stop), 2]
+    steps = np.diff(np.sort(ends[ends > end]), prepend=end)
+    held = float(steps[np.logical_and.accumulate(steps <= _JOINABLE.get(kind, _SILENCE))].sum())
+    return round(held, 6) if held > _HELD else 0.0
 
-    FFmpeg's `start_time` has edit lists applied. A sound that leads only by its padding does not count.
-    """
-    starts = [
-        float(one.start_time * one.time_base)
+
+def _track_starts(container: InputContainer) -> dict[int, float]:
+    """In seconds. FFmpeg's `start_time` has edit lists applied."""
+    return {
+        one.index: float(one.start_time * one.time_base)
         for one in (*container.streams.audio, *picture_tracks(container))
-        if one.start_time is not None and one.time_base and one.index != stream.index
-    ]
-    return lead if (lead := first - min(starts, default=first)) > _PRIMING else 0.0
+        if one.start_time is not None and one.time_base
+    }
+
+
+def _lead(starts: Mapping[int, float], track: int, first: float) -> float:
+    """Seconds from zero to the first picture, whose timestamp is `first`. A sound's padding is no lead."""
+    zero = min((start for other, start in starts.items() if other != track), default=first)
+    return first - zero if first - zero > _PRIMING else 0.0
 
 
 def _are_fields(times: np.ndarray, rate: float) -> bool:
@@ -167,18 +204,18 @@ def _untimed(kind: str, track: int, codec: str, keys: np.ndarray, exact: bool) -
     """At one frame a second, until a rate is stated."""
     times, shown, pieces = np.arange(len(keys), dtype=float), np.ones(len(keys), bool), [Piece(0, 0, 0)]
     return Timeline(
-        kind, track, codec, times, exact, shown, keys, times * nan, pieces, len(keys), timed=False
+        kind, track, codec, times, exact, shown, keys, times * nan, pieces, len(keys), bare=True, timed=False
     )
 
 
-def _timeline(path: Path, container: InputContainer) -> Timeline:
+def _timeline(path: Path, container: InputContainer, starts: Mapping[int, float]) -> Timeline:
     stream, packets, heard = _scan(path, container)
     kept, kind = packets["discard"] == 0, _kind(container)
     if not (shown := kept & (packets["size"] > 0)).any() or not stream.time_base:
         raise no_frames(path)
     tick, pts, keys = float(stream.time_base), packets["pts"], packets["key"] > 0
     coder, codec = stream.codec_context, stream.codec_context.codec.canonical_name
-    is_bare = container.format.flags & _NO_TIMESTAMPS or kind.endswith(("_pipe", "mpjpeg"))
+    is_bare = bool(container.format.flags & _NO_TIMESTAMPS) or kind.endswith(("_pipe", "mpjpeg"))
     if len(pts) == 1 and (is_bare or kind in ("gif", "image2")):
         raise InputError(f"{path} is a single picture. Give a video, or a folder of numbered frames.")
     if is_bare and not coder.framerate:
@@ -193,28 +230,31 @@ def _timeline(path: Path, container: InputContainer) -> Timeline:
         ticks = decoded + (first - decoded[0])
     elif kind == "avi" and stream.codec_context.has_b_frames and ticks[:2].tolist() == [0, 2]:
         ticks[0] = 1  # FFmpeg makes room for a sound's padding after the first frame, not before it
-    times, pieces, end = np.empty(len(ticks)), list[Piece](), 0.0
+    times, pieces, end, held = np.empty(len(ticks)), list[Piece](), 0.0, 0.0
     for edges in pairwise([0, *_jumps(kind, decoded * tick, ticks * tick, keys, heard), len(ticks)]):
         if not len(own := np.flatnonzero(kept[part := slice(*edges)]) + part.start):
             times[part] = end
             continue
         first, last = ticks[own].min(), own[ticks[own].argmax()]
-        start = end if pieces else _lead(container, stream, first * tick)
+        start = end if pieces else _lead(starts, stream.index, first * tick)
         times[part] = start + (ticks[part] - first) * tick
         pieces.append(Piece(packets["place"][part.start], start, first * tick - start))
         length = packets["length"][last] or (ticks[last] - first) / max(1, len(own) - 1) or usual
         end = start + float(round(ticks[last] - first + length) * stream.time_base)
+        end += (held := _held(kind, heard, part, end + pieces[-1].origin))
     exact = not coder.has_b_frames or bool(stamped and (np.diff(times) < 0).any())
     if coder.field_order in _INTERLACED and coder.framerate and _are_fields(times, float(coder.framerate)):
         shown[np.argsort(times, kind="stable")[1::2]] = exact = False
-    return Timeline(kind, stream.index, codec, times, exact, shown, keys, pts.copy(), pieces, float(end))
+    return Timeline(
+        kind, stream.index, codec, times, exact, shown, keys, pts.copy(), pieces, float(end), held, is_bare
+    )
 
 
 def _from_first_frame(path: Path, line: Timeline) -> Timeline:
     """A recording may start between two key frames. Only its decoder can tell which frame comes first."""
     if not (line.shown & (line.times < line.times[key := int(line.keys.argmax())])).any():
         return line
-    with open_container(path) as container:
+    with open_container(path, line.probing) as container:
         stream = decodable_track(path, container, line.track)
         for packet in chain(numbered_packets(container, stream), [None]):
             with suppress(av.FFmpegError):
@@ -247,26 +287,35 @@ def _read(path: Path, state: object) -> Timeline:
         stated = ((container.duration or 0) - (container.start_time or 0)) / av.time_base
         # Of the others, it is an estimate from the last timestamp or from the bit rate.
         require_short(stated := stated if kind in ("mov", "matroska", "avi", "asf", "mxf") else 0, path)
-        line = _timeline(path, container)
+        # A track that starts later may belong to another recording, and says nothing of zero.
+        starts, probing = _track_starts(container), probing_for(path, container)
+    with open_container(path, probing) as container:
+        line = replace(_timeline(path, container, starts), probing=probing)
         is_short = line.duration < stated - 1 or len(line.times) < 0.9 * container.streams[line.track].frames
         if is_short and ends_in_zeros(path):
             raise InputError(
                 f"{path} is cut short: it ends in zeros after {line.duration:.1f} s. Copy it again."
             )
+    if kind == "mpegts" and len(line.pieces) > 1:  # a decoder may drop another codec's packets in silence
+        codecs = [codecs_at(path, int(one.place)) for one in line.pieces]
+        if any(before and after and before.isdisjoint(after) for before, after in pairwise(codecs)):
+            raise unlike_parts(path)
     return _from_first_frame(path, line)
 
 
 def timeline_of(path: Path, *, fps: float | None = None, duration: float | None = None) -> Timeline:
     """One pass over the file, which decodes at most its start. The last few are remembered.
 
-    Frames that carry no times, as a folder's or a bare stream's, need `fps` or the `duration` that it gave.
+    Frames that carry no times, as a folder's or a bare stream's, are timed by `fps` or by the `duration` that
+    it gave. Either overrules the rate in a bare stream's header, which is often only its encoder's default.
     """
-    if not (line := _read(path, file_state(path) if path.exists() else None)).timed:
-        if not (duration := len(line.times) / fps if fps else duration):
-            raise InputError(
-                f"{path} holds frames with no times. State their rate: with --fps, or in a "
-                "dataset as `fps` in the annotations or in params.yaml's layout."
-            )
-        line = replace(line, times=line.times * (duration / len(line.times)), duration=duration)
+    line = _read(path, file_state(path) if path.exists() else None)
+    if line.bare and (duration := round(line.duration * line.fps) / fps if fps else duration):
+        line = replace(line, times=line.times * (duration / line.duration), duration=duration, timed=False)
+    elif not line.timed:
+        raise InputError(
+            f"{path} holds frames with no times. State their rate: with --fps, or in a "
+            "dataset as `fps` in the annotations or in params.yaml's layout."
+        )
     require_short(line.duration, path)
     return line

@@ -32,7 +32,7 @@ _WORTH_A_RESTART = 4  # packets
 def open_video(
     path: Path, line: Timeline, threads: int | None = None
 ) -> Iterator[tuple[InputContainer, VideoStream]]:
-    with open_container(path) as container:
+    with open_container(path, line.probing) as container:
         stream = decodable_track(path, container, line.track)
         stream.thread_type = "AUTO"
         stream.thread_count = min(_THREADS, threads or usable_threads(usable_cores()))
