@@ -92,6 +92,10 @@ def cases(real_data):
         "score-reversed-truth/truth.json",
         "actionformer-predictions/truth.json",
         "labels-are-codes/annotations.csv",
+        "label-studio-rate-per-task/export.json",
+        "cvat-starts-mid-gop/annotations.xml --videos {}/cvat-starts-mid-gop/videos",
+        "cvat-subset-case/annotations.xml --fps 10",
+        "boris-8.7/events.tsv",
     ],
 )
 def test_each_case_converts_to_its_right_reading(source, cases, convert):
@@ -160,11 +164,59 @@ def test_elan_labels_are_values_or_else_tiers_and_count_from_the_media_s_origin(
         convert("x.eaf", "--tiers", "foot")
 
 
+def detected(name, video, *found):
+    write(Path(name), {"a": Answer(Path(video), 10, list(found))}, False, 0, 0)
+    return name
+
+
+def saved_in_elan(name):
+    """ELAN gives a document a URN whenever it saves it."""
+    urn = '<PROPERTY NAME="URN">urn:nl-mpi-tools-elan-eaf:1</PROPERTY>'
+    return save(name, Path(name).read_text("utf-8").replace("</HEADER>", f"{urn}</HEADER>"))
+
+
+def test_an_elan_reference_has_its_ancestor_s_times_and_a_part_has_none(convert):
+    def tier(name, *references):
+        text = "".join(
+            f'<ANNOTATION><REF_ANNOTATION ANNOTATION_ID="{own}" ANNOTATION_REF="{parent}">'
+            f"<ANNOTATION_VALUE>{own}</ANNOTATION_VALUE></REF_ANNOTATION></ANNOTATION>"
+            for own, parent in references
+        )
+        return f'<TIER TIER_ID="{name}" PARENT_REF="acts">{text}</TIER>'
+
+    [first] = eaf("x.eaf", origin=1000, acts=[(1000, 7000, "tea")]).tiers["acts"][0]
+    tiers = tier("code", ("cooking", "chore")) + tier("kind", ("chore", first))
+    tiers += tier("step", ("reach", first), ("pour", first)) + tier("hand", ("left", "pour"))
+    tiers += tier("loop", ("hen", "egg"), ("egg", "hen"))
+    save("x.eaf", Path("x.eaf").read_text().replace("</TIME_ORDER>", f"</TIME_ORDER>{tiers}"))
+    assert convert("x.eaf", "--tiers", "code") == [("a", "cooking", 2, 8)]
+    for name in ("step", "hand", "loop"):
+        with pytest.raises(SystemExit, match=rf"x\.eaf, tier {name}, .* has no times of its own"):
+            convert("x.eaf", "--tiers", name)
+
+
+@pytest.mark.parametrize("found", [[], [Detection(1, 3, "x (2)", 0.7), Detection(2, 4, "x (2)", 0.6)]])
+def test_detections_are_no_labels_until_they_are_saved_in_elan(found, convert, score, check):
+    for name in "ab":
+        detected(f"d/annotations/{name}.eaf", f"{name}.mp4", *found)
+    saved_in_elan("d/annotations/b.eaf")
+    refusal = "a.eaf is as `mgca detect` wrote it"
+    assert refusal in (said := check()) and said.startswith("failed") and "b.eaf is as" not in said
+    with pytest.raises(SystemExit, match=f"{refusal}.*Review it in ELAN"):
+        convert("d/annotations")
+    with pytest.raises(SystemExit, match=refusal):
+        score("d/annotations/a.eaf", save("found.csv", "video,label,start,end,score\na,x (2),1,3,0.7\n"))
+    with pytest.raises(InputError, match=refusal):
+        read_examples(Path("d"))
+    expected = [("a", "x (2)", 1, 3), ("a", "x (2)", 2, 4)] if found else [("a", "")]
+    assert convert(saved_in_elan("d/annotations/a.eaf")) == expected
+
+
 def test_videos_of_one_name_stay_apart(convert):
     for day in ("mon", "tue"):
         eaf(f"in/{day}.eaf", f"file:///D:/cam/{day}/GOPR%201.MP4", acts=[(0, 1000, day)])
     eaf("in/not yet.eaf", "file:///D:/cam/not yet.mov")
-    write(Path("in/quiet.eaf"), {"a": Answer(Path("quiet.mov"), 10, [])}, False, 0, 0)
+    saved_in_elan(detected("in/quiet.eaf", "quiet.mov"))
     assert convert("in") == [("mon/GOPR 1", "mon", 0, 1), ("quiet", ""), ("tue/GOPR 1", "tue", 0, 1)]
     assert "told apart" in convert.said and "not yet.eaf: left out" in convert.said
 
@@ -251,6 +303,20 @@ def test_label_studio_by_hand(convert):
     assert convert(save("x.json", brief), "--fps", "30000/1001") == [("a", "run", 0, 1.001)]
 
 
+def test_a_label_studio_task_may_hold_its_own_rate(convert):
+    def rated(video, **data):
+        return {"id": video, "data": {"video": f"{video}.mp4"} | data, "annotations": [{"result": result}]}
+
+    result = [region("run", 51, 100)]
+    save("x.json", [rated("a", fps=25), rated("b", frameRate="10"), rated("c", frame_rate=0.02)])
+    assert convert("x.json") == [("a", "run", 2, 4), ("b", "run", 5, 10), ("c", "run", 1, 2)]
+    with pytest.raises(SystemExit, match='task b holds the rate 10 as "frameRate", and --fps is 25'):
+        convert("x.json", "--fps", 25)
+    with pytest.raises(SystemExit, match=r"task b .* --fps RATE"):
+        convert(save("x.json", [rated("a", fps=25), rated("b", fps=None)]))
+    assert convert("x.json", "--fps", 25) == [("a", "run", 2, 4), ("b", "run", 2, 4)]
+
+
 def test_detections_go_to_label_studio_and_come_back(convert, capsys):
     save("my videos/day 1/a.mp4", "")
     save("found.csv", 'video,label,start,end,score\na,"<b> & ""c""",1.01,2.99,0.9\na,blink,5,5.001,0.4\n')
@@ -295,26 +361,71 @@ def test_cvat_s_frames_are_the_video_s_own_even_at_an_uneven_rate(convert):
         ("a", "run", 3, 4),
     ]
     assert "--fps is not used" in convert.said and "single frame" in convert.said
-    with pytest.raises(SystemExit, match=r"labels frame 50, but videos/a\.mp4 has 8 frames"):
+    with pytest.raises(SystemExit, match=r"reaches frame 50, but videos/a\.mp4 has 8 frames"):
         convert(save("x.xml", cvat(LONE_TASK, ('label="run"', 1, -50))), "--videos", "videos")
 
 
 def test_a_cvat_project_numbers_a_subset_s_frames_in_one_run(convert):
     tasks = "".join(
-        f"<task><id>{name}</id><size>50</size><start_frame>10</start_frame><frame_filter>step=2</frame_filter>"
+        f"<task><id>{name}</id><size>54</size><start_frame>2</start_frame><frame_filter>step=2</frame_filter>"
         f"<subset>{subset}</subset><source>{name}.mp4</source></task>"
-        for name, subset in (("a", "Test"), ("b", "Test"), ("c", "Train"))
+        for name, subset in (("a", "Test"), ("b", "Test"), ("c", "test"), ("d", "Train"))
     )
     tracks = [
-        (f'label="run" task_id="{name}"', at + 10, -at - 30) for name, at in (("a", 0), ("b", 110), ("c", 0))
+        (f'label="run" task_id="{name}"', at + 10, -at - 30)
+        for name, at in zip("abcd", (0, 110, 0, 0), strict=True)
     ]
     save("x.xml", cvat(f"<project><tasks>{tasks}</tasks></project>", *tracks))
-    assert convert("x.xml", "--fps", 10) == [(name, "run", 1, 3) for name in "abc"]
+    assert convert("x.xml", "--fps", 10) == [(name, "run", 1, 3) for name in "abcd"]
     assert [one.subset for one in read_truth(Path("out.csv"), Findings()).videos.values()] == [
+        "test",
         "test",
         "test",
         "train",
     ]
+    save("x.xml", cvat(f"<project><tasks>{tasks}</tasks></project>", ('label="run" task_id="b"', 10, -30)))
+    with pytest.raises(SystemExit, match="outside the frames of its task"):
+        convert("x.xml", "--fps", 10)
+
+
+def job(start, size, *tracks):
+    meta = f"<job><start_frame>{start}</start_frame><size>{size}</size></job>"
+    return save(f"jobs/{start}/a.xml", cvat(meta, *tracks))
+
+
+def test_cvat_s_jobs_are_read_only_if_they_cover_their_video(convert):
+    write_video(Path("videos/a.mp4"), np.arange(20))
+    with pytest.raises(SystemExit, match=r"no task or job holds 0 to 4 s of a, .* background"):
+        convert(job(4, 6, ('label="run"', 4, 5, 6, 7, 8, 9)), "--fps", 1)
+    job(0, 6, ('label="run"', 2, 3, 4, 5), ('label="sit"', 0, 1, -2))
+    with pytest.raises(SystemExit, match="holds 10 to 20 s"):
+        convert("jobs", "--videos", "videos")
+    job(15, 5)
+    with pytest.raises(SystemExit, match="holds 10 to 15 s"):
+        convert("jobs", "--videos", "videos")
+    job(10, 5, ('label="run"', 10, -11), ('label="run"', 12, 13, -14), ('label="sit"', 10, 11, -12))
+    found = sorted(convert("jobs", "--videos", "videos"))
+    assert found == [("a", "run", 2, 11), ("a", "run", 12, 14), ("a", "sit", 0, 2), ("a", "sit", 10, 12)]
+
+
+def test_a_cvat_attribute_may_hold_the_action(convert):
+    def person(*actions, meta=""):
+        boxes = "".join(
+            f'<box frame="{n}" outside="0"><attribute name="action">{action}</attribute>'
+            f'<attribute name="hurt">{str(action == "fall").lower()}</attribute></box>'
+            for n, action in enumerate(actions)
+        )
+        track = f'<track label="person">{boxes}</track>'
+        return save("x.xml", f"<annotations><meta>{LONE_TASK}{meta}</meta>{track}</annotations>")
+
+    with pytest.raises(SystemExit, match=r"track-label, action, hurt\. Run: .* --tiers NAME"):
+        convert(person("walk", "walk", "__undefined__", "fall", "fall"), "--fps", 2)
+    assert convert("x.xml", "--fps", 2, "--tiers", "action") == [("a", "walk", 0, 1), ("a", "fall", 1.5, 2.5)]
+    assert convert("x.xml", "--fps", 2, "--tiers", "hurt") == [("a", "hurt", 1.5, 2.5)]
+    assert convert("x.xml", "--fps", 2, "--tiers", "track-label") == [("a", "person", 0, 2.5)]
+    assert convert(person("walk", "walk"), "--fps", 2) == [("a", "person", 0, 1)]
+    number = "<labels><attribute><name>action</name><input_type>number</input_type></attribute></labels>"
+    assert convert(person(1, 2, meta=number), "--fps", 2) == [("a", "person", 0, 1)]
 
 
 BORIS = "Observation id,Source,Time offset (s),Media duration (s),Behavior,Behavior type,Start (s),Stop (s)\n"
@@ -337,8 +448,41 @@ def test_an_older_boris_export_needs_the_lengths_of_several_files(convert):
         convert("x.tsv")
     with pytest.raises(SystemExit, match="lasts 20 s, and the files that it names 10 s"):
         convert(save("x.tsv", OLD_BORIS + second), "--videos", "videos")
-    convert("x.tsv")
-    assert "does not list a media file with no event" in convert.said
+    with pytest.raises(SystemExit, match=r"may include a media file before b\.mp4.* --videos DIR"):
+        convert("x.tsv")
+    assert convert(save("x.tsv", OLD_BORIS + first)) == [("a", "run", 1, 3)]
+    alone = save("x.tsv", OLD_BORIS + "o\tb.mp4\t10\trun\t6\t8\n")
+    assert convert(alone, "--videos", "videos") == [("b", "run", 6, 8)]
+
+
+def test_early_boris_8_ends_each_file_s_name_with_a_semicolon(convert):
+    header = "Observation id,Source,Total length,Behavior,Start (s),Stop (s)\n"
+    one = "o,player #1: D:/a.mp4; player #2: D:/c.mp4; ,10,run,4,6\n"
+    assert convert(save("x.csv", header + one)) == [("a", "run", 4, 6)]
+    for name in "ab":
+        write_video(Path(f"videos/{name}.mp4"), np.arange(10))
+    with pytest.raises(SystemExit, match="--videos DIR"):
+        convert(save("x.csv", header + "o,player #1: D:/a.mp4; D:/b.mp4; ,20,run,12,14\n"))
+    assert convert("x.csv", "--videos", "videos") == [("b", "run", 2, 4)]
+
+
+@pytest.mark.parametrize("event", ["NA,-1,2", "NA,9,12", "50,5,6"])
+def test_a_boris_offset_that_is_not_stated_is_refused_where_it_shows(event, convert):
+    header = "Observation id,Source,Media duration (s),FPS (frame/s),Behavior,Image index start,Start (s),"
+    text = header + "Stop (s)\no,player #1:a.mp4,10.0,25.0,run,"
+    assert convert(save("x.csv", text + "50,2,3")) == [("a", "run", 2, 3)]
+    with pytest.raises(SystemExit, match=r"x\.csv, line 2: .* time offset that is not stated"):
+        convert(save("x.csv", text + event))
+
+
+def test_boris_s_dates_are_refused_with_the_options_that_read_its_frames(convert):
+    header = BORIS.replace("\n", ",Media file name,Image index start,Image index stop\n")
+    save("x.csv", header + "o,player #1:a.mp4;b.mp4,0,9;9,dig,STATE,1746000002,1746000004.5,b,60,135\n")
+    with pytest.raises(SystemExit, match=r"line 2: .*media creation date as offset") as refusal:
+        convert("x.csv")
+    assert convert("x.csv", "--fps", 30, "--columns", str(refusal.value).split("'")[1]) == [
+        ("b", "dig", 2, 4.5)
+    ]
 
 
 def test_via_s_options_are_read_as_words_and_its_attribute_is_never_guessed(convert):
@@ -474,9 +618,8 @@ def test_a_bad_file_gets_its_name_the_place_and_the_fix(name, content, message, 
 
 
 def test_times_that_no_video_reaches_are_refused(convert):
-    """BORIS can count from the date of the recording."""
     with pytest.raises(SystemExit, match=r"x\.csv, line 2: it ends at 1700000009 s"):
-        convert(save("x.csv", BORIS + "o,player #1:a.mp4,0,10,run,STATE,1700000001,1700000009\n"))
+        convert(save("x.csv", "video,label,start,end\na,run,1700000001,1700000009\n"))
 
 
 def test_a_camcorder_s_suffix_is_no_part_of_a_name(convert):
@@ -527,7 +670,7 @@ def test_a_dataset_is_read_in_a_tool_s_format(check):
 
 def test_a_dataset_in_which_nothing_was_detected_says_so(check):
     for name in "ab":
-        write(Path(f"d/annotations/{name}.eaf"), {name: Answer(Path(f"{name}.mp4"), 10, [])}, False, 0, 0)
+        saved_in_elan(detected(f"d/annotations/{name}.eaf", f"{name}.mp4"))
     assert "no train video has an instance" in check()
 
 

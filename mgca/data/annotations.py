@@ -8,7 +8,7 @@ from pathlib import Path
 from mgca.data.class_list import code_key, lists_in, names_of_codes
 from mgca.data.entries import Entry, Truth
 from mgca.data.findings import Findings
-from mgca.data.formats import thumos
+from mgca.data.formats import cvat, thumos
 from mgca.data.formats.reading import NeedsOption, Options, Reading
 from mgca.data.formats.recognition import recognize
 from mgca.data.names import is_class, is_code, name_key
@@ -67,9 +67,12 @@ def read_source(reading: Reading, kept: Collection[str] = ()) -> Truth:
     try:
         own, documents = recognize(reading)
         reading.format, reading.files = own.NAME, list(dict.fromkeys(one.path for one in documents))
-        for document in documents:
-            with reading.findings.collecting() if len(documents) > 1 else nullcontext():
-                own.read(document, reading)
+        if own is cvat:  # the jobs of one video lie in several files
+            cvat.read_together(documents, reading)
+        else:
+            for document in documents:
+                with reading.findings.collecting() if len(documents) > 1 else nullcontext():
+                    own.read(document, reading)
     except NeedsOption as error:
         raise InputError(str(error)) from None
     if reading.scores is not None and reading.is_scored != reading.scores and reading.truth.entries:

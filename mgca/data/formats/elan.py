@@ -1,6 +1,7 @@
 """ELAN's .eaf, a file for each video. A label is an annotation's value, or else the name of its tier."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -61,16 +62,53 @@ def _media(document: Document, root: Element, reading: Reading) -> tuple[str, in
     return reading.video_at(unquote(url)), _milliseconds(videos[0].get("TIME_ORIGIN", "0"), document)
 
 
-def read(document: Document, reading: Reading) -> None:
-    root = document.xml
-    assert root is not None
-    video, origin = _media(document, root, reading)
-    reading.remark_if_labelled(document, video)
+def _is_unreviewed(root: Element) -> bool:
+    """Whether it is as `mgca detect` wrote it. ELAN keeps the author, but adds properties when it saves."""
+    return (
+        root.get("AUTHOR") == "mgca"
+        and root.find("HEADER/PROPERTY") is None
+        and all(
+            _SCORE.search(value := one.text or "") and _SCORE.sub("", value) in (name, _LANE.sub("", name))
+            for tier in root.iterfind("TIER")
+            for name in [tier.get("TIER_ID", "")]
+            for one in tier.iter("ANNOTATION_VALUE")
+        )
+    )
+
+
+def _spans(root: Element) -> dict[str | None, list[str | None]]:
+    """Each annotation's times. A reference has its parent's, unless it is one of several parts of it."""
     slots = {one.get("TIME_SLOT_ID"): one.get("TIME_VALUE") for one in root.iterfind("TIME_ORDER/TIME_SLOT")}
     spans = {
         one.get("ANNOTATION_ID"): [slots.get(one.get(f"TIME_SLOT_REF{end}")) for end in (1, 2)]
         for one in root.iterfind("TIER/ANNOTATION/ALIGNABLE_ANNOTATION")
     }
+    children = defaultdict(list)
+    for tier in root.iterfind("TIER"):
+        references = tier.findall("ANNOTATION/REF_ANNOTATION")
+        counts = Counter(one.get("ANNOTATION_REF") for one in references)
+        for one in references:
+            if counts[parent := one.get("ANNOTATION_REF")] == 1:
+                children[parent].append(one.get("ANNOTATION_ID"))
+    waiting = list(spans)
+    while waiting:
+        for child in children.pop(parent := waiting.pop(), []):
+            spans[child] = spans[parent]
+            waiting.append(child)
+    return spans
+
+
+def read(document: Document, reading: Reading) -> None:
+    root = document.xml
+    assert root is not None
+    if not reading.scores and _is_unreviewed(root):
+        raise InputError(
+            f"{document} is as `mgca detect` wrote it, and unreviewed detections are no labels. "
+            "Review it in ELAN and save it there, or review with `mgca detect -o review.html`, or remove it."
+        )
+    video, origin = _media(document, root, reading)
+    reading.remark_if_labelled(document, video)
+    spans = _spans(root)
     found = []
     for tier in root.iterfind("TIER"):
         is_taken = reading.takes_tier(
@@ -78,11 +116,14 @@ def read(document: Document, reading: Reading) -> None:
         )
         for one in tier.iterfind("ANNOTATION/*"):
             place = f"{document}, tier {name}, annotation {one.get('ANNOTATION_ID')}"
-            start, end = spans.get(one.get("ANNOTATION_REF", one.get("ANNOTATION_ID")), [None, None])
+            start, end = spans.get(one.get("ANNOTATION_ID"), [None, None])
             if not is_taken:
                 reading.leave_out(f"the tier {name}, which `mgca convert --tiers` would have to name", place)
             elif start is None or end is None:
-                reading.leave_out("annotations with no times of their own", place)
+                raise InputError(
+                    f"{place} has no times of its own, as the parts of a subdivided annotation have none. "
+                    "Align it in ELAN, or choose other tiers with `mgca convert --tiers`."
+                )
             else:
                 times = ((origin + _milliseconds(time, place)) / 1000 for time in (start, end))
                 found.append(Annotation(place, video, name, one.findtext("*", "").strip(), *times))

@@ -1,14 +1,15 @@
 """Label Studio's JSON and JSON-MIN exports, and its tasks with predictions.
 
-`TimelineLabels` count frames from 1 and include the last, at the rate that the labelling config states.
-`Labels` on the sound track are in seconds.
+`TimelineLabels` count frames from 1 and include the last, at the rate that the labelling config states,
+or takes from each task's data. `Labels` on the sound track are in seconds.
 """
 
 import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Annotated, Any
 from urllib.parse import parse_qs, unquote, urlsplit
 from xml.sax.saxutils import quoteattr
@@ -23,6 +24,8 @@ from mgca.errors import InputError
 
 NAME = "Label Studio's export"
 _UPLOAD = re.compile(r"(.*upload/(?:\d+/)?[0-9a-f]{8})-([^/]+)")
+_RATE = re.compile(r"(?i)(video[_ ]?)?(fps|frame[_ ]?rate)")  # as in frameRate="$fps"
+_DECIMAL = re.compile(r"\d{1,6}(\.\d{1,30})?")
 _STORES = ("s3", "gs", "azure-blob")  # whose keys are not quoted, and may hold `#` or `%`
 _Labels = Annotated[list[str], Field(max_length=100)]  # each is an instance in every range
 _Frame = Annotated[int, Field(ge=0, lt=2**53)]
@@ -107,22 +110,37 @@ def _path(task: _Task, place: str, originals: Mapping[str, list[str]]) -> str:
     return path
 
 
-def _rate(document: Document, reading: Reading) -> float:
-    reading.uses_fps = True
-    if reading.options.fps is None:
+def _rate(task: _Task, place: str, reading: Reading) -> float:
+    """The export does not hold the config, so a task's own rate and `--fps` must agree."""
+    given = reading.options.fps
+    reading.uses_fps = given is not None
+    for key, value in task.data.items():
+        number = float(str(value)) if _RATE.fullmatch(key) and _DECIMAL.fullmatch(str(value)) else 0
+        if not number:
+            continue
+        own = max(number, 1 / number)  # Label Studio takes a value below 1 for the length of a frame
+        if given and not math.isclose(own, given, rel_tol=1e-4):
+            raise InputError(
+                f'{place} holds the rate {own:g} as "{key}", and --fps is {given:g}. If the labelling config '
+                f'has frameRate="${key}", leave out --fps. If not, rename "{key}" throughout the file.'
+            )
+        note = f'{reading.source}: frames count at each task\'s "{key}", as with frameRate="${key}".'
+        reading.findings.warnings += [] if given or note in reading.findings.warnings else [note]
+        return given or own
+    if given is None:
         problem = (
-            "is Label Studio's export, in frames at a rate that it does not hold: the frameRate of the "
-            "labelling config's <Video> tag, or 24 if that has none"
+            'is Label Studio\'s, in frames at a rate that its data does not hold as "fps": the frameRate of '
+            "the labelling config's <Video> tag, or 24 if that has none"
         )
-        raise reading.needs(document, problem, "--fps RATE")
-    return reading.options.fps
+        raise reading.needs(place, problem, "--fps RATE")
+    return given
 
 
-def _add(value: _Value, place: str, video: str, document: Document, reading: Reading) -> None:
+def _add(value: _Value, place: str, video: str, rate: Callable[[], float], reading: Reading) -> None:
     labels, spans = value.timelinelabels or value.labels, []
     for one in value.ranges or []:
         if one.start is not None and one.end is not None:
-            first, last, fps = min(one.start, one.end), max(one.start, one.end), _rate(document, reading)
+            first, last, fps = min(one.start, one.end), max(one.start, one.end), rate()
             spans.append((max(0, first - 1) / fps, last / fps))
     if isinstance(value.start, float) and isinstance(value.end, float) and value.text is None:
         spans.append((value.start, value.end))
@@ -153,7 +171,7 @@ def read(document: Document, reading: Reading) -> None:
             video = reading.video_at(_path(task, place, originals))
             reading.remark_if_labelled(place, video)
             for result in chosen.result:
-                _add(result.value, place, video, document, reading)
+                _add(result.value, place, video, partial(_rate, task, place, reading), reading)
             if not chosen.result:
                 reading.list_video(video, Listing(place))
 
