@@ -69,7 +69,7 @@ def _listed_playlist(sheet: Sheet, row: Row, reading: Reading) -> _Playlist:
     """
     first = re.split(r"(?i)\|?player #\d*:? ?", sheet.text(row, "files"))[1].rstrip("; ")
     if "durations" not in row.cells:
-        return _measured(sheet, first.split("; "), "", reading)
+        return _measured(sheet, re.split("; ?", first), "", reading)
     files, lengths = first.split(";"), row.cells["durations"].partition("|")[0].split(";")
     if len(files) == 1 or (len(lengths) == 1 and is_number(lengths[0])):  # a name may hold a semicolon
         return [(first, math.inf)]

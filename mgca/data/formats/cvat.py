@@ -121,8 +121,9 @@ def _runs(task: _Task, track: Element, reading: Reading) -> list[_Run]:
         return []
     if task.frames and not task.frames.start <= min(labels) <= max(labels) <= task.frames.stop:
         raise InputError(f"{place} lies outside the frames of its task. Export that task alone.")
+    labels[max(labels) + step] = set()
     runs, begun = [], dict[str, int]()
-    for frame, own in sorted((labels | {max(labels) + step: set()}).items()):
+    for frame, own in sorted(labels.items()):
         runs += [_Run(first, frame, label, place, task) for label, first in begun.items() if label not in own]
         begun = {label: begun.get(label, frame) for label in sorted(own)}
     return runs
