@@ -1,10 +1,13 @@
-"""The one kind of error that is the user's to fix."""
+"""The one kind of error that is the user's to fix, and how a command ends or carries on after errors."""
 
 import errno
+import os
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import Any, TextIO
 
 from pydantic import ValidationError
 
@@ -13,6 +16,9 @@ _INTERRUPTED = 130
 _OUT_OF_MEMORY = (
     r"out of memory|CUDA_ERROR_OUT_OF_MEMORY|can't allocate memory|_STATUS_\w*ALLOC(ATION)?_FAILED"
 )
+_FREE_MEMORY = "Out of memory. Close other programs, or use shorter videos or fewer classes."
+
+Guard = Callable[[Path], AbstractContextManager[object]]  # is put around the work on one file
 
 
 class InputError(Exception):
@@ -44,7 +50,56 @@ def exit_on_bad_input() -> Iterator[None]:
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):
             raise
-        sys.exit("error: Out of memory. Close other programs, or use shorter videos or fewer classes.")
+        sys.exit(f"error: {_FREE_MEMORY}")
+
+
+@contextmanager
+def batch() -> Iterator[Guard]:
+    """Whatever goes wrong under the guard is said at once, and fails the batch only at its end."""
+    failed: dict[str, None] = {}
+
+    @contextmanager
+    def guard(path: Path) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            why = _FREE_MEMORY if is_out_of_memory(error) else f"{type(error).__name__}: {error}"
+            print(f"error: {error if isinstance(error, InputError) else f'{path}: {why}'}", file=sys.stderr)
+            failed[str(path)] = None
+
+    yield guard
+    if failed:
+        raise InputError(f"these failed, as said above: {', '.join(failed)}")
+
+
+class _Forgiving:
+    """A stream that discards its text from the first failure on."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self.error: OSError | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            print(text, end="", file=self._stream, flush=True)
+        except OSError as error:
+            self.error = error
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+        return len(text)
+
+
+@contextmanager
+def despite_closed_pipes() -> Iterator[None]:
+    """Work goes on when nobody reads what is printed, as after `| head`. Other faults wait for the end."""
+    out: Any = _Forgiving(sys.stdout)
+    err: Any = _Forgiving(sys.stderr)
+    with redirect_stdout(out), redirect_stderr(err):
+        yield
+    if out.error and not isinstance(out.error, BrokenPipeError):
+        raise out.error
 
 
 def explain(error: ValidationError, *prefix: str) -> str:

@@ -1,7 +1,9 @@
 """Labelled segments as columns, and their overlap."""
 
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 
@@ -26,12 +28,18 @@ def spans(first: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def lanes(start: np.ndarray, end: np.ndarray) -> list[int]:
     """For each segment in turn, the first lane in which it overlaps nothing."""
-    places: list[int] = []
-    for row in range(len(start)):
-        taken = {
-            places[other] for other in np.flatnonzero((start[:row] < end[row]) & (start[row] < end[:row]))
-        }
-        places.append(min(set(range(len(taken) + 1)) - taken))
+    places = []
+    filled: list[tuple[list[float], list[float]]] = []  # each lane's starts and ends, which both ascend
+    for first, last in zip(start.tolist(), end.tolist(), strict=True):
+        for lane in count():
+            if lane == len(filled):
+                filled.append(([], []))
+            starts, ends = filled[lane]
+            if (at := bisect(ends, first)) == len(ends) or last <= starts[at]:
+                break
+        starts.insert(at, first)
+        ends.insert(at, last)
+        places.append(lane)
     return places
 
 

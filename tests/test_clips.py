@@ -1,3 +1,4 @@
+import json
 import os
 from fractions import Fraction
 
@@ -36,6 +37,11 @@ def with_sound(path, codec="aac", sound_at=0, picture_at=0, sound_lasts=20):
                 container.mux(sound.encode(part))
         container.mux([*picture.encode(), *sound.encode()])
     return path
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("MGCA_CACHE", str(tmp_path_factory.mktemp("cache")))
 
 
 def cut(video, start, end, label="run"):
@@ -180,5 +186,25 @@ def test_the_clips_folder_is_checked_first(detect, capsys):
     with pytest.raises(SystemExit, match="Give --clips a folder"):
         detect("in", "--clips", "in/b.mp4")
     assert not capsys.readouterr().out
-    detect("in", "--clips", "in/clips")
-    assert "would take the clips for videos" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("folder", ["in", "in/clips"])
+def test_clips_are_taken_for_videos_only_where_they_are_asked_for(folder, detect, tmp_path):
+    def searched(place):
+        detect(place, "-o", "out.json")
+        return sorted(json.loads((tmp_path / "out.json").read_text())["results"])
+
+    detect("in", "--clips", folder)
+    write_video(tmp_path / "in" / "other" / "mine" / "d_1.00-2.00.mp4", [0, 1])
+    assert searched("in") == ["b", "c", "d_1.00-2.00"]
+    assert searched(f"{folder}/run") == ["b_0.50-1.50", "c_0.50-1.50"]
+
+
+def test_an_edited_clip_is_replaced_only_by_force(detect, tmp_path):
+    detect("in", "--clips", "out")
+    (clip := tmp_path / "out" / "run" / "b_0.50-1.50.mp4").write_text("trimmed")
+    with pytest.raises(SystemExit, match=r"above: in/b\.mp4$"):
+        detect("in", "--clips", "out")
+    assert clip.read_text() == "trimmed"
+    detect("in", "--clips", "out", "--force")
+    assert clip.read_bytes() != b"trimmed"

@@ -19,7 +19,7 @@ from mgca.data.annotations import read_truth
 from mgca.data.findings import Findings
 from mgca.data.video_index import VideoIndex
 from mgca.detect.api import Answer, Detection
-from mgca.detect.review.naming import dataset_names
+from mgca.detect.naming import named, saved_name
 from mgca.detect.writers import write
 
 NASTY = '=1+1 </script><b> & "x" --> {{ é }}'
@@ -122,6 +122,7 @@ def page(browser, tmp_path):
     [
         ["a.mp4", "a.mkv", "A.mp4", "v_a.mp4", " a.mp4", "deep/b .mp4"],
         ["day/1/a.mp4", "day/2/a.mp4", "day/2/b.mp4"],
+        ["a.mp4", "day/a.mp4", "a.mp4.mkv", "a.b.mp4", "v_b.mp4", "day/B.mp4"],
     ],
 )
 def test_saved_names_find_their_files(files, tmp_path):
@@ -130,7 +131,8 @@ def test_saved_names_find_their_files(files, tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
     index = VideoIndex(tmp_path / "videos")
-    assert {name: index.find(saved.strip()).path for name, saved in dataset_names(paths).items()} == paths
+    saved = {saved_name(name, path).strip(): path for name, path in named(paths.values()).items()}
+    assert [index.find(name).path for name in saved] == list(paths.values())
 
 
 def test_the_page_seeks_and_filters_offline(page):

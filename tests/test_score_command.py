@@ -187,3 +187,38 @@ def test_actionformer_s_predictions_go_by_label_id(header, score):
 def test_labels_that_are_numbers_are_names_before_they_are_ids(score):
     truth = "video,label,label_id,start,end\na,1,0,1,3\na,0,1,5,8\n"
     assert score(truth, PERFECT.replace("run", "1").replace("jump", "0")) == 100
+
+
+def runs(videos, score=""):
+    """One instance in each video, at a time of its own."""
+    rows = (f"{name},run,{2 * at},{2 * at + 1}{score}\n" for at, name in enumerate(videos.split()))
+    return f"video,label,start,end{score and ',score'}\n{''.join(rows)}"
+
+
+@pytest.mark.parametrize(
+    ("true", "predicted"),
+    [
+        ("day1/cam day2/cam a.b a x.dat", "ds/videos/day1/cam.mp4 ds/videos/day2/cam.mp4 a.b a x"),
+        ("day1/a.mp4 x", "a x.dat"),
+    ],
+)
+def test_a_video_matches_with_more_or_fewer_folders_and_any_suffix(true, predicted, score):
+    assert score(runs(true), runs(predicted, ",1")) == 100
+    assert "predicted videos are read by the truth's names" in score.notes
+
+
+@pytest.mark.parametrize(
+    ("true", "predicted", "message"),
+    [
+        ("day1/cam day2/cam a", "cam a", "whether cam is day1/cam or day2/cam"),
+        ("cam a", "day1/cam day2/cam a", "whether day1/cam is cam"),
+    ],
+)
+def test_a_name_that_fits_several_videos_is_refused(true, predicted, message, score):
+    with pytest.raises(SystemExit, match=message):
+        score(runs(true), runs(predicted, ",1"))
+
+
+def test_a_video_that_matches_nothing_is_named_and_counts_as_false(score):
+    assert score(runs("a"), runs("a", ",0.5") + "a.b,run,0,1,0.9\n") == 50
+    assert "videos with no truth count as false: a.b" in score.notes

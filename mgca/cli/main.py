@@ -74,9 +74,9 @@ def _add_detect(detect: argparse.ArgumentParser) -> None:
         help=".json, .csv, .vtt, .eaf or .html; may repeat",
     )
     add("--clips", type=Path, metavar="DIR", help="cut each detection to an MP4, in a folder for its class")
-    add("--force", action="store_true", help="let -o replace any file, not only earlier detections")
+    add("--force", action="store_true", help="let -o and --clips replace files that were edited")
     add("--min-score", type=_share, metavar="X", help="the least score to report")
-    add("--top", type=_count, metavar="N", help="the most to report for a video; 0 is no limit")
+    add("--top", type=_count, metavar="N", help="keep only the best N of each video (default: all)")
     add("--closed-set", action="store_true", help="decode as the pipeline does: the names cover every action")
     add(
         "--features",

@@ -1,6 +1,7 @@
 """Names: when two spellings are one class, video or file, and how a class is read out to the text encoder."""
 
 import hashlib
+import posixpath
 import re
 import unicodedata
 from collections import Counter
@@ -63,6 +64,19 @@ def without_suffix(name: str) -> str:
 def video_key(name: str) -> str:
     """Equal for names that differ only in letter case, a suffix, or the `v_` of ActivityNet's files."""
     return without_suffix(unicodedata.normalize("NFC", name).replace("\\", "/")).casefold().removeprefix("v_")
+
+
+def _short_keys(key: str) -> set[str]:
+    """With any number of its first folders left out, and with or without a suffix of any kind."""
+    tails = [video_key(key.split("/", count)[-1]) for count in range(key.count("/") + 1)]
+    return {key, *tails, *(posixpath.splitext(tail)[0] for tail in tails)}
+
+
+def possible_matches(names: Iterable[str], others: Iterable[str]) -> set[tuple[str, str]]:
+    """The pairs of keys that may be one video, as one is a short form of the other: `cam` of `day1/cam`."""
+    left, right = set(map(video_key, names)), set(map(video_key, others))
+    pairs = {(key, short) for key in left for short in _short_keys(key) & right}
+    return pairs | {(short, key) for key in right for short in _short_keys(key) & left}
 
 
 def as_file_name(name: str) -> str:

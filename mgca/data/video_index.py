@@ -1,5 +1,6 @@
 """Which of a folder's files and subfolders are videos."""
 
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from mgca.io.frame_folder import PICTURE_SUFFIXES, numbered_frames, numbered_ser
 from mgca.io.opening import holds_video
 
 PREVIEWS = ".previews"  # the suffix of a folder with the copies that a page plays
+CLIPS_MARK = ".mgca-clips"  # an empty file in a folder that `--clips` writes to
+_CLIP = re.compile(r"_\d+\.\d\d-\d+\.\d\d\.mp4$")
 _SURELY = set(VIDEO_SUFFIXES) - {".gif", ".ts", ".mod"}  # which may be a still, or source code
 # Too many to look into.
 _NEVER = {*PICTURE_SUFFIXES, *ARRAY_SUFFIXES, ".txt", ".csv", ".json", ".xml", ".eaf", ".srt", ".vtt"}
@@ -22,7 +25,14 @@ _NAMED = 20  # files of each suffix
 def _is_video(path: Path) -> bool:
     """A file with a video's suffix counts even if it is broken, so that this is said."""
     suffix = path.suffix.lower()
-    return suffix in _SURELY or (suffix not in _NEVER and path.is_file() and holds_video(path))
+    try:
+        return suffix in _SURELY or (suffix not in _NEVER and path.is_file() and holds_video(path))
+    except Exception:  # The fault is reported when the file is read, and stops no other file.
+        return True
+
+
+def _is_clip(path: Path) -> bool:
+    return bool(_CLIP.search(path.name)) and (path.absolute().parent.parent / CLIPS_MARK).exists()
 
 
 class VideoIndex(FileIndex):
@@ -65,7 +75,13 @@ class VideoIndex(FileIndex):
     def unasked(self, fps: float | None) -> tuple[list[Path], list[str]]:
         """The videos to take where none is named, and remarks on the rest. Pictures may be mere photos."""
         videos, unrated, remarks = list[Path](), list[Path](), self.passed_over()
-        for path in sorted(item.path for item in self.items):
+        paths = {item.path for item in self.items}
+        clips = set(filter(_is_clip, paths))
+        if clips == paths and all(len(one.relative_to(self.place).parts) <= 2 for one in clips):
+            clips = set()  # It is the folder of clips that was asked for.
+        if clips:
+            remarks.append(f"{self.place}: passed over, as --clips cut them: {len(clips):,} in all.")
+        for path in sorted(paths - clips):
             try:
                 is_frames = path.is_dir() and numbered_frames(path)
                 (unrated if is_frames and fps is None else videos).append(path)

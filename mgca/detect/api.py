@@ -22,7 +22,7 @@ from mgca.detect.cache import FeatureCache, given_features, limit_threads
 from mgca.detect.examples import ExampleFinder, read_examples
 from mgca.detect.model_file import ModelFile
 from mgca.detect.question import Classes, distinct_names
-from mgca.detect.shortlist import CUT, TOP, at_cut, default_cut, without_repeats
+from mgca.detect.shortlist import CUT, at_cut, default_cut, without_repeats
 from mgca.errors import InputError
 from mgca.features.streams import Stream
 from mgca.features.text import ClassTexts
@@ -227,7 +227,7 @@ class ActionFinder:
         video: Place,
         classes: Classes | None = None,
         min_score: float | None = None,
-        top: int = TOP,
+        top: int = 0,
         closed_set: bool = False,
         features: Place | None = None,
         examples: Place | None = None,

@@ -1,68 +1,70 @@
-"""Which files `mgca detect` may replace: only its own detections, still as it wrote them."""
+"""Which files `mgca detect` may replace: only those that it wrote, and that nobody has changed since."""
 
-import json
-import re
-from collections.abc import Callable, Collection, Iterable
+import hashlib
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
-from mgca.data.documents import Document
 from mgca.errors import InputError
-from mgca.io.files import read_text
-from mgca.scoring.predictions import predictions_as_json
-
-_CELL = r'(?:"(?:[^"]|"")*+"|[^",\n]*)'
-_CSV = re.compile(
-    rf"video,label,start,end,score\n(?:{_CELL},{_CELL},\d+\.\d{{4}},\d+\.\d{{4}},[\d.e+-]+\n)*+"
-)
-_VALUE = re.compile(r".* \(\d+\.\d\d\)")
-_VTT = re.compile(rf"WEBVTT\n(?:\n[\d:.]+ --> [\d:.]+\n{_VALUE.pattern}\n)*+")
+from mgca.io.files import cache_folder, write_text
 
 
-def _is_own_json(text: str) -> bool:
-    videos = {
-        video: [(one["label"], one["segment"][0], one["segment"][1], one["score"]) for one in found]
-        for video, found in json.loads(text)["results"].items()
-    }
-    return text == predictions_as_json(videos, indent=1)
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _is_own_eaf(text: str) -> bool:
-    """ELAN keeps the author when a person saves the file, but adds properties to its header."""
-    root = Document(Path("detections.eaf"), text).xml
-    return (
-        root is not None
-        and root.get("AUTHOR") == "mgca"
-        and root.find("HEADER/PROPERTY") is None
-        and all(_VALUE.fullmatch(value.text or "") for value in root.iter("ANNOTATION_VALUE"))
+def _record(path: Path) -> Path:
+    return cache_folder() / "written" / digest(path)
+
+
+def remember(path: Path) -> None:
+    """A cache that cannot be written costs only a `--force` in a later run."""
+    with suppress(OSError):
+        (record := _record(path)).parent.mkdir(parents=True, exist_ok=True)
+        record.touch()
+
+
+def is_replaceable(path: Path) -> bool:
+    if not path.is_file():
+        return not path.exists()
+    with suppress(OSError):
+        return not path.stat().st_size or _record(path).exists()
+    return False
+
+
+def not_ours(path: Path, option: str) -> InputError:
+    return InputError(
+        f"{path} is not as `mgca detect` wrote it, or the cache has no record of it, so it may hold "
+        f"someone's work. Give {option} another name, or replace it with --force."
     )
 
 
-_IS_OWN: dict[str, Callable[[str], object]] = {
-    ".json": _is_own_json,
-    ".csv": _CSV.fullmatch,
-    ".vtt": _VTT.fullmatch,
-    ".eaf": _is_own_eaf,
-    ".html": lambda text: "<title>Detected actions</title>" in text,
-}
+def _identities(paths: Iterable[Path]) -> dict[tuple[int, int], Path]:
+    """Of those that exist. Links to one file have one identity."""
+    found = {}
+    for path in paths:
+        with suppress(OSError):
+            state = path.stat()
+            found[state.st_dev, state.st_ino] = path
+    return found
 
 
-def _holds_detections(path: Path) -> bool:
-    try:
-        return bool(_IS_OWN[path.suffix.lower()](read_text(path)))
-    except (InputError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return False
+def require_no_input(outputs: Iterable[Path], inputs: Iterable[Path], option: str) -> None:
+    existing = _identities(outputs)
+    for identity, path in _identities(inputs if existing else []).items():
+        if identity in existing:
+            raise InputError(f"{existing[identity]} is the input {path}. Give {option} another name.")
 
 
-def require_no_input(output: Path, inputs: Collection[Path], fix: str) -> None:
-    if output.exists() and (same := [one for one in inputs if one.exists() and one.samefile(output)]):
-        raise InputError(f"{output} is the input {same[0]}. {fix}")
-
-
-def require_replaceable(outputs: Iterable[Path], inputs: Collection[Path]) -> None:
-    for output in filter(Path.exists, outputs):
-        require_no_input(output, inputs, "Give -o another name.")
-        if not output.is_file() or (output.stat().st_size and not _holds_detections(output)):
-            raise InputError(
-                f"{output} is not as `mgca detect` wrote it, and may hold someone's labels. "
-                "Give -o another name, or replace it with --force."
-            )
+def save(path: Path, text: str, forced: Collection[str]) -> None:
+    """Beside `path`, if that was edited during the run. `forced` holds the digests that `--force` gave up."""
+    target = path
+    if not (is_replaceable(path) or (path.is_file() and digest(path) in forced)):
+        others = (path.with_stem(f"{path.stem}.new{number}") for number in count(1))
+        target = next(one for one in others if not one.exists())
+    write_text(target, text)
+    remember(target)
+    if target != path:
+        raise InputError(f"{path} changed during this run, so it is kept. The detections are in {target}.")

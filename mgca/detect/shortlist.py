@@ -11,7 +11,6 @@ from mgca.segments import Segments
 # Chosen on real training videos; docs/detecting.md has the method.
 CUT = 0.5
 OPEN_CUT = 0.35  # for the decoder `open`, which models of release 0.2.0 and before have
-TOP = 50
 _REPEATS = 0.5  # a detection repeats a better one of its label if this share of the shorter is shared
 
 

@@ -5,7 +5,9 @@ import html
 import io
 import mimetypes
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import quote
@@ -17,6 +19,7 @@ from mgca.data.names import as_file_name
 from mgca.data.sheet import spreadsheet_text
 from mgca.detect.api import Answer, Detection
 from mgca.detect.review.page import review_page
+from mgca.errors import Guard
 from mgca.io.files import write_text
 from mgca.scoring.predictions import predictions_as_json
 from mgca.segments import lanes
@@ -33,8 +36,10 @@ def link_to(video: Path, output: Path) -> str:
 def _tracks(answer: Answer) -> dict[tuple[str, int], list[Detection]]:
     """Each label's detections, over as many lanes as keep them from overlapping."""
     tracks: dict[tuple[str, int], list[Detection]] = {}
-    for label in sorted({one.label for one in answer.detections}):
-        own = sorted((one for one in answer.detections if one.label == label), key=lambda one: -one.score)
+    by_label = defaultdict(list)
+    for one in sorted(answer.detections, key=lambda one: -one.score):
+        by_label[one.label].append(one)
+    for label, own in sorted(by_label.items()):
         places = lanes(np.array([one.start for one in own]), np.array([one.end for one in own]))
         for lane, one in sorted(zip(places, own, strict=True), key=lambda pair: (pair[0], pair[1].start)):
             tracks.setdefault((label, lane), []).append(one)
@@ -118,40 +123,40 @@ def as_eaf(answer: Answer, output: Path) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def as_html(answers: Answers, output: Path, cut: float, top: int) -> str:
-    return review_page(answers, output, lambda file: link_to(file, output), cut, top)
-
-
 _FOR_ALL: dict[str, Callable[[Answers], str]] = {".json": as_json, ".csv": as_csv}
 _FOR_EACH = {".vtt": as_vtt, ".eaf": as_eaf}
 SUFFIXES = (*_FOR_ALL, *_FOR_EACH, ".html")
 
 
-def _own_file(output: Path, name: str, several: bool) -> Path:
-    """With `several` videos, a format that describes one video gets a file for each, named after it."""
-    return output.with_stem(f"{output.stem}.{as_file_name(name)}") if several else output
+def files_of(output: Path, names: Iterable[str], several: bool) -> dict[Path, list[str]]:
+    """Each file with its videos. With `several`, a format that describes one video gets a file for each."""
+    if several and output.suffix.lower() in _FOR_EACH:
+        return {output.with_stem(f"{output.stem}.{as_file_name(name)}"): [name] for name in names}
+    return {output: list(names)}
 
 
-def files_of(output: Path, names: Iterable[str], several: bool) -> list[Path]:
-    """What `write` makes of `output`, for videos of these names."""
-    return (
-        [_own_file(output, name, several) for name in names]
-        if output.suffix.lower() in _FOR_EACH
-        else [output]
-    )
-
-
-def write(output: Path, answers: Answers, several: bool, cut: float, top: int) -> list[Path]:
-    suffix, best = output.suffix.lower(), {name: answer.best(cut, top) for name, answer in answers.items()}
+def _text(file: Path, answers: Answers, cut: float, top: int, guard: Guard) -> str:
+    if (suffix := file.suffix.lower()) == ".html":
+        return review_page(answers, file, lambda video: link_to(video, file), cut, top, guard)
+    best = {name: answer.best(cut, top) for name, answer in answers.items()}
     if suffix in _FOR_ALL:
-        texts = {output: _FOR_ALL[suffix](best)}
-    elif suffix in _FOR_EACH:
-        texts = {}
-        for name, answer in best.items():
-            path = _own_file(output, name, several)
-            texts[path] = _FOR_EACH[suffix](answer, path)
-    else:
-        texts = {output: as_html(answers, output, cut, top)}
-    for path, text in texts.items():
-        write_text(path, text)
-    return list(texts)
+        return _FOR_ALL[suffix](best)
+    [answer] = best.values()
+    return _FOR_EACH[suffix](answer, file)
+
+
+def write(
+    output: Path,
+    answers: Answers,
+    several: bool,
+    cut: float,
+    top: int,
+    save: Callable[[Path, str], None] = write_text,
+    guard: Guard = nullcontext,
+) -> list[Path]:
+    written = []
+    for file, names in files_of(output, answers, several).items():
+        with guard(file):
+            save(file, _text(file, {name: answers[name] for name in names}, cut, top, guard))
+            written.append(file)
+    return written

@@ -37,11 +37,28 @@ def read_yaml(text: str) -> Any:
     return yaml.load(text, yaml.CSafeLoader)
 
 
+def _partial(path: Path) -> Path:
+    return path.with_name(f"{_PARTIAL}{os.getpid()}-{path.name}")
+
+
+def require_writable(path: Path) -> None:
+    """Try it before the work that it will hold. This makes its folder, and leaves the file as it is."""
+    try:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Name a file.")
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+        _partial(path).touch()
+        _partial(path).unlink()
+    except OSError as error:
+        raise InputError(f"{path} cannot be written ({error.strerror}). Give another path.") from None
+
+
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """Yield a name to write to. The file appears at `path` only once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{_PARTIAL}{os.getpid()}-{path.name}")
+    partial = _partial(path)
     try:
         yield partial
         partial.replace(path)

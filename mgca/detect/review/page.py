@@ -10,7 +10,8 @@ import jinja2
 
 from mgca.detect.api import Answer
 from mgca.detect.footage import Footage
-from mgca.detect.review.naming import as_text, dataset_names
+from mgca.detect.naming import as_text, saved_name
+from mgca.errors import Guard
 from mgca.io.files import read_text
 
 _SCRIPTS = ("text.js", "work.js", "annotations.js", "player.js", "timeline.js", "labels.js", "page.js")
@@ -49,17 +50,23 @@ def _described(answer: Answer, cut: float, top: int) -> dict[str, object]:
 
 
 def review_page(
-    answers: Mapping[str, Answer], page: Path, link: Callable[[Path], str], cut: float, top: int
+    answers: Mapping[str, Answer], page: Path, link: Callable[[Path], str], cut: float, top: int, guard: Guard
 ) -> str:
     """`answers` are uncut, and `link` gives a file's address as seen from the `page`."""
 
     def played(answer: Answer) -> dict[str, object]:
-        footage = Footage.of(answer.video, answer.duration, page)
+        footage = Footage(answer.video, "", 0)
+        with guard(answer.video):
+            footage = Footage.of(answer.video, answer.duration, page)
         return {"link": link(footage.file), "codec": footage.codec, "origin": footage.origin}
 
-    saved_as = dataset_names({name: one.video for name, one in answers.items()})
     videos = [
-        {"name": name, "savedAs": saved_as[name], **played(answer), **_described(answer, cut, top)}
+        {
+            "name": name,
+            "savedAs": saved_name(name, answer.video),
+            **played(answer),
+            **_described(answer, cut, top),
+        }
         for name, answer in sorted(answers.items(), key=lambda pair: _sureness(pair[1], cut))
     ]
     classes = sorted({one.label for answer in answers.values() for one in answer.detections})
