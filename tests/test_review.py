@@ -265,6 +265,13 @@ def test_a_container_that_no_browser_opens_plays_from_a_copy(page):
     assert page.browser.execute_script(FRAME_NUMBER) == approx(10, abs=1)
 
 
+def test_a_crowded_track_has_no_more_marks_than_pixels(page):
+    found = [Detection(n / 500, (n + 1) / 500, "run", 0.9) for n in range(5000)]
+    page.open(page.video("a.mp4", found))
+    assert page.text("#progress") == "5,000 to review"
+    assert len(page.all(".mark")) == approx(page.one("#axis").rect["width"], abs=3)
+
+
 def hour(path: Path):
     path.parent.mkdir()
     with av.open(str(path), "w") as container:

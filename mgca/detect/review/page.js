@@ -76,7 +76,7 @@ function open(next, play = true, id = undefined) {
     $("#name").textContent = video.name;
     $("#beyond").hidden = !video.beyondTop;
     $("#beyond").textContent = `--top kept ${counted(video.beyondTop, "detection")} of this video off the page. `
-      + "Run mgca detect again with --top 0 to review them too; your work is kept.";
+      + "Run mgca detect again without --top to review them too; your work is kept.";
     video.button.scrollIntoView({ block: "nearest" });
   }
   choose(work.shown(video).find(one => one.id === id) ?? (video.finished ? undefined : work.open(video)[0]), play);

@@ -99,11 +99,14 @@ class Timeline {
 
   draw() {
     const pixels = $("#axis").clientWidth, { drag } = this;
+    // A mark that ends in the same pixel as the one before it would be hidden, so the screen bounds their number.
+    const pixel = one => Math.floor((one.end * pixels) / this.span);
+    const shows = (one, at, own) => !at || one.id === this.chosen?.id || pixel(one) > pixel(own[at - 1]);
     this.playheads = [];
     const lines = [...this.tracks(), [null, [[]]]].map(([label, lanes]) => {
       const track = element("div", { className: "track", label });
       track.style.setProperty("--lanes", lanes.length);
-      lanes.forEach((own, lane) => own.forEach(one => track.append(...this.mark(one, lane, pixels))));
+      lanes.forEach((own, lane) => own.filter(shows).forEach(one => track.append(...this.mark(one, lane, pixels))));
       if (drag?.bounds && !drag.instance && drag.label === label)
         track.append(...this.mark({ ...drag.bounds, id: null, label, verdict: "accepted" }, 0, pixels));
       const playhead = track.appendChild(element("b", { className: "playhead" }));

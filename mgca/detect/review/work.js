@@ -13,6 +13,7 @@ class Work {
     this.data = data;
     this.videos = data.videos;
     this.onForgetful = onForgetful;
+    for (const video of this.videos) video.detections.sort(inOrder); // so that `merge` has little to sort at each step
     this.load();
   }
 
