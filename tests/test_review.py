@@ -19,7 +19,7 @@ from mgca.data.annotations import read_truth
 from mgca.data.findings import Findings
 from mgca.data.video_index import VideoIndex
 from mgca.detect.api import Answer, Detection
-from mgca.detect.review.naming import dataset_names
+from mgca.detect.naming import named, saved_name
 from mgca.detect.writers import write
 
 NASTY = '=1+1 </script><b> & "x" --> {{ é }}'
@@ -122,6 +122,7 @@ def page(browser, tmp_path):
     [
         ["a.mp4", "a.mkv", "A.mp4", "v_a.mp4", " a.mp4", "deep/b .mp4"],
         ["day/1/a.mp4", "day/2/a.mp4", "day/2/b.mp4"],
+        ["a.mp4", "day/a.mp4", "a.mp4.mkv", "a.b.mp4", "v_b.mp4", "day/B.mp4"],
     ],
 )
 def test_saved_names_find_their_files(files, tmp_path):
@@ -130,7 +131,8 @@ def test_saved_names_find_their_files(files, tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
     index = VideoIndex(tmp_path / "videos")
-    assert {name: index.find(saved.strip()).path for name, saved in dataset_names(paths).items()} == paths
+    saved = {saved_name(name, path).strip(): path for name, path in named(paths.values()).items()}
+    assert [index.find(name).path for name in saved] == list(paths.values())
 
 
 def test_the_page_seeks_and_filters_offline(page):
@@ -261,6 +263,13 @@ def test_a_container_that_no_browser_opens_plays_from_a_copy(page):
     page.open(page.video("camcorder.mts"))
     page.until(lambda: page.player("currentTime") == approx(2))
     assert page.browser.execute_script(FRAME_NUMBER) == approx(10, abs=1)
+
+
+def test_a_crowded_track_has_no_more_marks_than_pixels(page):
+    found = [Detection(n / 500, (n + 1) / 500, "run", 0.9) for n in range(5000)]
+    page.open(page.video("a.mp4", found))
+    assert page.text("#progress") == "5,000 to review"
+    assert len(page.all(".mark")) == approx(page.one("#axis").rect["width"], abs=3)
 
 
 def hour(path: Path):
