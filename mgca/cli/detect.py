@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from mgca.detect.naming import named
 from mgca.detect.overwriting import digest, is_replaceable, not_ours, require_no_input, save
 from mgca.detect.totals import totals
 from mgca.detect.writers import SUFFIXES, files_of, write
-from mgca.errors import Guard, InputError, batch, despite_closed_pipes
+from mgca.errors import Guard, InputError, batch
 from mgca.io.files import cache_folder, require_writable
 from mgca.io.frame_folder import numbered_series
 from mgca.run.meaning import load_meanings, save_meanings
@@ -99,7 +99,7 @@ def _print(name: str, answer: Answer, cut: float, top: int | None) -> None:
 
 
 def run(args: Namespace) -> None:
-    with despite_closed_pipes() if args.output or args.clips else nullcontext(), batch() as guard:
+    with batch() as guard:
         _detect(args, guard)
 
 

@@ -6,6 +6,7 @@ import io
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from fractions import Fraction
 from importlib import import_module
 from pathlib import Path
@@ -55,7 +56,12 @@ def _add_detect(detect: argparse.ArgumentParser) -> None:
         metavar="VIDEO",
         help="video files, folders of them, or folders of frames",
     )
-    add("--fps", type=_rate, metavar="RATE", help="the rate of folders of frames, such as 25 or 30000/1001")
+    add(
+        "--fps",
+        type=_rate,
+        metavar="RATE",
+        help="the rate of folders of frames and of bare streams, such as 25 or 30000/1001",
+    )
     add(
         "--classes",
         nargs="+",
@@ -105,7 +111,13 @@ def _add_convert(convert: argparse.ArgumentParser) -> None:
     add("--videos", type=Path, metavar="DIR", help="the videos, for their names and their own rates")
     add("--columns", metavar="NAME=COLUMN,...", help="any table's: video=clip,label=act,start=from,end=to")
     add("--classes", type=Path, metavar="FILE", help="the names of labels that are codes: `c092 Cooking`")
-    add("--tiers", nargs="+", default=[], metavar="NAME", help="the ELAN tiers or VIA attributes to read")
+    add(
+        "--tiers",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="the ELAN tiers, or the VIA or CVAT attributes, to read",
+    )
     add("--to", choices=["csv", "label-studio"], default="csv", help="what to write (default: %(default)s)")
     add("--url", metavar="PREFIX", help="where Label Studio finds the folder of videos")
     add("--force", action="store_true", help="let -o replace a file")
@@ -200,9 +212,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = _parser().parse_args(argv)
     gc.set_threshold(100_000)  # the imports would otherwise be searched for garbage again and again
 
-    from mgca.errors import exit_on_bad_input
+    from mgca.errors import despite_closed_pipes, exit_on_bad_input
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    with exit_on_bad_input():
+    writes_files = vars(args).get("output") or vars(args).get("clips")
+    with exit_on_bad_input(), despite_closed_pipes() if writes_files else nullcontext():
         import_module(f"mgca.cli.{args.command}").run(args)

@@ -69,10 +69,11 @@ class FeatureCache:
             probes = Probes()
         return probes.video(Item(video), fps)
 
+    def file_of(self, facts: Facts, encoder: Encoder) -> Path:
+        return self._store.file(video_inputs(facts["digest"], facts["duration"], encoder))
+
     def of_video(self, video: Path, facts: Facts, encoders: Sequence[Encoder]) -> list[Stream]:
-        files = {
-            one: self._store.file(video_inputs(facts["digest"], facts["duration"], one)) for one in encoders
-        }
+        files = {encoder: self.file_of(facts, encoder) for encoder in encoders}
         if new := {encoder: file for encoder, file in files.items() if not is_stored(file)}:
             for encoder in new.keys() - self._encoders.keys():
                 self._encoders[encoder] = load_encoder(encoder, self.device)
@@ -91,5 +92,7 @@ def holds_one_video(place: Path) -> bool:
 def given_features(place: Path, video: Path, facts: Facts, files: FeatureFiles) -> Stream:
     """A video's own file, or its entry in a folder or in an HDF5 file of many."""
     item = Item(place) if holds_one_video(place) else FileIndex(place, arrays.SUFFIXES).find(video.name)
-    clock, _ = feature_clock(item, Probes().array(item, files.key), files, facts["duration"], facts["fps"])
+    clock, _ = feature_clock(
+        item, Probes().array(item, files.key), files, facts["duration"], facts["fps"], facts["held"]
+    )
     return Stream(arrays.read_array(item.path, item.member, files.key).astype(np.float32, copy=False), clock)

@@ -25,7 +25,7 @@ from mgca.features.store import FeatureStore
 from mgca.features.text import ClassTexts
 from mgca.folder.held_out import HeldOut
 from mgca.folder.page import require_own_page, write_page
-from mgca.io.files import cache_folder
+from mgca.io.files import cache_folder, require_writable
 from mgca.io.storage import about_file
 from mgca.run.here import ThisProcess
 from mgca.run.job import Pool
@@ -53,8 +53,9 @@ def _require_replaceable(output: Path) -> None:
         is_model = False
     if not is_model or output.suffix.lower() == ".html":
         raise InputError(f"{output} would replace something that is no model. Name a new .safetensors file.")
-    require_own_page(output.with_suffix(".html"))
-    output.parent.mkdir(parents=True, exist_ok=True)
+    require_own_page(page := output.with_suffix(".html"))
+    require_writable(output)
+    require_writable(page)
 
 
 def _checked(folder: Path, params: Params, store: Store) -> Dataset:
