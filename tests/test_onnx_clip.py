@@ -123,6 +123,13 @@ def test_the_shipped_texts_are_the_fixed_sentences_as_the_encoder_reads_them():
     assert (other == 1).all()
 
 
+def test_telemetry_is_also_turned_off_where_the_variable_does_nothing(monkeypatch):
+    calls = []
+    monkeypatch.setattr(onnx_clip.import_runtime(), "disable_telemetry_events", lambda: calls.append("off"))
+    onnx_clip.import_runtime()
+    assert calls == ["off"]
+
+
 @pytest.fixture
 def hub():
     """Stands where the model hub would, and notes what it is asked."""

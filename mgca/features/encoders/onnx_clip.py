@@ -28,6 +28,7 @@ def import_runtime() -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it would report to its makers, from the moment of its import
     import onnxruntime
 
+    onnxruntime.disable_telemetry_events()  # on Windows and in older releases, the variable does nothing
     return onnxruntime
 
 
