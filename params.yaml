@@ -183,7 +183,8 @@ best:
 
 # A row overrides keys of `decoding`, or lambda_base, lambda_retain or n_coarse. It may also give a `name`,
 # a `task` (ov or zs; default: the table's) and a `model` (default: the one named like the task).
-# With `best: true` it starts from the keys above.
+# With `best: true` it starts from the keys above. `against` names the row that it is compared with
+# (default: the same row with no `without`, or else the task's main result).
 # A table's rows may use the models of `main` and of its `group`.
 results:
   open_vocabulary:
@@ -268,15 +269,15 @@ tables:
     rows:
       - {name: MGCA-Net}
       - {name: best, best: true}
-      - {name: best by names, best: true, text: fused}
-      - {name: no detector, best: true, without: [detector]}
-      - {name: no probe, best: true, without: [probe]}
-      - {name: no exclusion, best: true, without: [exclusion]}
-      - {name: no lengths, best: true, without: [lengths]}
-      - {name: no motion, best: true, without: [motion]}
+      - {name: best by names, best: true, text: fused, against: best}
+      - {name: no detector, best: true, without: [detector], against: best}
+      - {name: no probe, best: true, without: [probe], against: best}
+      - {name: no exclusion, best: true, without: [exclusion], against: best}
+      - {name: no lengths, best: true, without: [lengths], against: best}
+      - {name: no motion, best: true, without: [motion], against: best}
       - {name: untrained, decoder: clip, voting_tiou: 0.9}
-      - {name: CLIP static, decoder: clip, voting_tiou: 0.9, without: [motion]}
-      - {name: CLIP no kinds, decoder: clip, voting_tiou: 0.9, without: [kinds]}
+      - {name: CLIP static, decoder: clip, voting_tiou: 0.9, without: [motion], against: untrained}
+      - {name: CLIP no kinds, decoder: clip, voting_tiou: 0.9, without: [kinds], against: untrained}
       - {name: whole video, decoder: whole_video}
       - {name: plain windows, decoder: plain_windows}
       - {name: random scores, decoder: random}
@@ -288,7 +289,7 @@ tables:
       - {name: all switches, base_competes: true, soft_routing: true, proposal_scores: true, clip_for_base: true, logit_scale: 50}
       - {name: zs MGCA-Net, task: zs}
       - {name: zs best, task: zs, best: true}
-      - {name: zs by names, task: zs, best: true, text: fused}
+      - {name: zs by names, task: zs, best: true, text: fused, against: zs best}
 
 # Each threshold takes these values in turn, while the other keeps its own.
 sweep:

@@ -39,6 +39,25 @@ def test_a_row_overrides_the_top_level():
     ]
 
 
+@pytest.mark.parametrize("changes", [{}, {"best.without": ["exclusion"]}])
+def test_with_no_against_a_row_that_leaves_a_part_out_is_against_the_row_that_keeps_it(changes):
+    rows = raw_params()["tables"]["improvements"]["rows"]
+    for row in rows:
+        row.pop("against", None)
+    table = params({"tables.improvements.rows": rows[::-1]} | changes).tables["improvements"]
+    assert {row.name: row.against for row in table.rows if row.against} == {
+        **dict.fromkeys(["no detector", "no probe", "no exclusion", "no lengths", "no motion"], "best"),
+        **dict.fromkeys(["CLIP static", "CLIP no kinds"], "untrained"),
+    }
+
+
+def test_against_may_be_a_number_and_is_no_part_of_a_row_s_name():
+    table = params({"tables.n_coarse.rows": [{"n_coarse": 1, "against": 3}, {"n_coarse": 3}]}).tables[
+        "n_coarse"
+    ]
+    assert [(row.name, row.against) for row in table.rows] == [("1", "3"), ("3", None)]
+
+
 def test_a_row_keeps_the_value_that_it_is_named_for():
     changed = params(
         {"n_neg": 2, "defaults.supervision.aps_target": "mean", "defaults.decoding.text": "single"}
@@ -81,6 +100,12 @@ def test_a_number_that_pyyaml_takes_for_text_is_a_number(tmp_path):
             {"tables.n_coarse.rows": [{"task": "ov", "decoder": "authors"}]},
             "Set it only in a row with `model: zs`",
         ),
+        (
+            {"tables.n_coarse.rows": [{"name": "a"}, {"name": "b", "against": "c"}]},
+            "row 2: against names c, which is no other row of this table with the task zs. Use one of a",
+        ),
+        ({"tables.n_coarse.rows": [{"name": "a", "against": "a"}]}, "against names a, which is no other row"),
+        ({"tables.n_coarse.rows": [{"task": "ov"}, {"against": "ov"}]}, "with the task zs. Remove it"),
         ({"tables.n_coarse.group": "other"}, "group must be one of"),
         ({"tables.zero_shot": {"group": "main", "task": "zs", "rows": [{}]}}, "the name zero_shot is taken"),
         ({"tables": {"../up": {"group": "main", "task": "zs", "rows": [{}]}}}, "use letters, digits"),

@@ -84,8 +84,9 @@ def test_metrics_read_as_a_table_with_a_line_for_each_row(finished):
         "std",
         "diff",
         "ci95",
+        "against",
     }
-    assert max(map(len, [header, *lines])) + len("activitynet") - len("demo") <= 120
+    assert max(map(len, [header, *lines])) + len("activitynet") - len("demo") <= 136
 
 
 def test_written_detections_score_as_the_metrics_say(finished):
@@ -147,7 +148,7 @@ def test_a_threshold_by_experiment_only_decodes_and_equals_its_row(project):
     assert "Report: plots/demo/report.html" in output.rpartition("Running stage")[2]
     assert project.read(MAIN)["mAP_base"] != before["mAP_base"]
     row = json.loads(project.run("git", "show", "HEAD:metrics/demo/lambda_base/75_0.6.json"))
-    assert project.read(MAIN) == row | {"diff": 0, "ci95": 0}
+    assert project.read(MAIN) == row | {"diff": 0, "ci95": 0, "against": "MGCA-Net"}
 
     assert MAIN in project.run("dvc", "metrics", "diff")
     plots = json.loads(project.run("dvc", "plots", "diff", "--json"))

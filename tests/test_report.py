@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from mgca.report.grid import Grid
 from mgca.report.leftovers import remove_leftovers
 from mgca.report.metrics import write_results
 from mgca.report.records import write_records
+from mgca.report.terminal import main_tables
 from mgca.run.job import Worker
 from mgca.run.workspace import Workspace
 from mgca.scoring.results import Measure, RowResult, TableResult
@@ -37,19 +39,19 @@ from stages.timelines import timelines
 NASTY = r"=1+1 | <b>$x_1$</b> & 5% \input{a}"
 
 
-def grid(name="MGCA-Net", benchmark=None, diff=1.234, ci95=0.5):
+def grid(name="MGCA-Net", benchmark=None, diff=1.234, ci95=0.5, **fields):
     by_tiou = {"0.5": 50.0, "0.55": 45.0}
     measure = Measure(mean=47.5, std=2.04, diff=diff, ci95=ci95, by_split={}, by_tiou=by_tiou, by_class={})
     row = RowResult(
-        name=name, ratio=75, task="zs", is_default=False, headline="mAP", measures={"mAP": measure}
+        name=name, ratio=75, task="zs", is_default=False, headline="mAP", measures={"mAP": measure}, **fields
     )
     return Grid.of(TableResult(name="zero_shot", title="Zero shot", rows=[row]), benchmark)
 
 
 def test_other_data_stands_alone():
     assert grid().text() == [
-        ["base", "row", "mAP@0.5", "mAP@0.55", "mAP", "difference in mAP"],
-        ["75%", "MGCA-Net", "50.0", "45.0", "47.5 ± 2.0", "+1.23 ± 0.50 *"],
+        ["base", "row", "mAP@0.5", "mAP@0.55", "mAP", "difference in mAP", "against"],
+        ["75%", "MGCA-Net", "50.0", "45.0", "47.5 ± 2.0", "+1.23 ± 0.50 *", "default"],
     ]
     assert "paper" not in as_csv(grid())
 
@@ -62,12 +64,14 @@ def test_a_benchmark_s_cells_stand_beside_the_paper_s():
     ]
     assert (
         as_csv(grid(benchmark="activitynet")).splitlines()[-1]
-        == "75,MGCA-Net,mAP,47.5,2.04,1.234,0.5,35.0,12.5"
+        == "75,MGCA-Net,mAP,47.5,2.04,1.234,0.5,35.0,12.5,default"
     )
     assert "paper" not in as_markdown(grid("our own row", "thumos14"))
 
 
-@pytest.mark.parametrize(("diff", "ci95", "text"), [(-0.4, 0.5, "-0.40 ± 0.50"), (-0.001, None, "+0.00")])
+@pytest.mark.parametrize(
+    ("diff", "ci95", "text"), [(-0.4, 0.5, "-0.40 ± 0.50"), (-0.001, None, "+0.00"), (2.5, 0, "+2.50")]
+)
 def test_only_an_interval_that_leaves_out_zero_gets_a_star(diff, ci95, text):
     assert grid(diff=diff, ci95=ci95).lines[0].difference == text
 
@@ -92,6 +96,31 @@ def test_every_row_of_the_paper_is_a_shipped_row():
         assert {len(row[ratio]) for row in printed["rows"].values() for ratio in (75, 50)} == {
             len(printed["columns"])
         }
+
+
+def test_every_format_names_the_row_that_a_difference_is_from(tmp_path):
+    shown, work = grid(against="=a_b"), Workspace("demo", tmp_path)
+    assert "| +1.23 ± 0.50 \\* | =a_b |\n" in as_markdown(shown)
+    assert r"0.50 * & =a\_b \\" in as_latex(shown)
+    assert r"\begin{tabular}{llrrrrl}" in as_latex(shown)
+    assert [line["against"] for line in csv.DictReader(io.StringIO(as_csv(shown)))] == ["", "", "'=a_b"]
+    assert main_tables([shown], ["zero_shot"]).endswith("+1.23 ± 0.50 *     =a_b")
+    write_results(TableResult(name="t", title="", rows=[shown.lines[0].row]), work)
+    written = json.loads(work.metric("t", 75, "MGCA-Net").read_text())
+    assert written == {"mAP": 47.5, "std": 2.04, "diff": 1.23, "ci95": 0.5, "against": "=a_b"}
+    assert TableResult.load(work.details("t")).rows[0].against == "=a_b"
+
+
+def test_the_details_of_release_0_3_are_against_the_default(tmp_path):
+    measure = {"mean": 40, "std": 1, "diff": 0, "ci95": 0, "by_split": {}, "by_tiou": {}, "by_class": {}}
+    row = {"name": "a", "ratio": 75, "task": "zs", "is_default": True, "headline": "mAP", "misfit": None}
+    rows = [
+        row | {"measures": {"mAP": measure}},
+        row | {"name": "b", "is_default": False, "measures": {"mAP": measure | {"diff": 2, "ci95": 3}}},
+    ]
+    (tmp_path / "t.json").write_text(json.dumps({"version": 1, "name": "t", "title": "", "rows": rows}))
+    _, *lines = Grid.of(TableResult.load(tmp_path / "t.json"), None).text()
+    assert [line[-2:] for line in lines] == [["default", ""], ["+2.00 ± 3.00", "default"]]
 
 
 def test_names_stay_text():
@@ -135,8 +164,8 @@ def test_a_row_that_cannot_apply_says_why(tmp_path):
     written = json.loads(work.metric("n_neg", 75, "4").read_text())
     assert written == {"mAP": "n/a", "reasons": [misfit.misfit]}
     shown = Grid.of(result, None)
-    assert shown.text()[2] == ["75%", "4", "", "", "", "n/a: too few base classes (3)"]
-    assert as_csv(shown).splitlines()[-1] == "75,4,mAP,,,,,too few base classes (3)"
+    assert shown.text()[2] == ["75%", "4", "", "", "", "n/a: too few base classes (3)", ""]
+    assert as_csv(shown).splitlines()[-1] == "75,4,mAP,,,,,too few base classes (3),"
     assert misfit.misfit in as_markdown(shown)
     assert misfit.misfit in as_latex(shown)
 
@@ -213,6 +242,9 @@ def test_one_split_is_reported_and_names_stay_text(tmp_path, capsys):
     assert all(text in printed for text in ("I. Open vocabulary", "II. Zero shot", "zs best"))
     assert printed.endswith(f"Report: {work.plots / 'report.html'}\n")
     assert (work.plots / "report.html").read_text(encoding="utf-8").count("</script") == 2
+    assert re.search(
+        "<td>no detector</td>.*<td>best</td></tr>", (work.plots / "report.html").read_text("utf-8")
+    )
     drawn = {
         name: vl_convert.vegalite_to_svg(spec, vl_version="5.21") for name, spec in charts_of(work).items()
     }

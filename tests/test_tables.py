@@ -9,12 +9,15 @@ from builders import params, raw_params, rows_of, synthetic_dataset, synthetic_s
 
 from mgca.data.splits import Split, save_splits
 from mgca.features.text import ClassTexts, unit
+from mgca.report.grid import Grid
 from mgca.report.timelines import pick_videos
 from mgca.run.job import Worker
 from mgca.run.workspace import Workspace
+from mgca.scoring import evaluation
 from mgca.scoring import evaluator as evaluator_module
 from mgca.scoring.evaluation import score_tables
 from mgca.scoring.evaluator import Evaluator
+from mgca.scoring.summary import Scores
 from mgca.training.detector import DetectorTraining
 from mgca.training.inference import Inference
 from mgca.training.probe import ProbeFitting
@@ -89,6 +92,35 @@ def test_a_row_equal_to_the_defaults_gives_the_main_result(work):
         defaults = [row for row in table.rows if row.is_default]
         assert defaults, table.name
         assert all(row.measures == main[row.task].measures for row in defaults)
+
+
+def test_a_difference_is_from_the_row_that_it_names(work, monkeypatch):
+    rows = [
+        {"name": "paper"},
+        {"name": "one", "n_coarse": 1},
+        {"name": "three", "n_coarse": 3, "against": "one"},
+        {"name": "paper again", "against": "three"},
+        {"name": "too many", "n_coarse": 6},
+        {"name": "four", "n_coarse": 4, "against": "too many"},
+        {"name": "other task", "task": "ov", "n_coarse": 1},
+    ]
+    given, ap = params({"tables.n_coarse.rows": rows}), {1: 70, 2: 40, 3: 58, 4: 45, 6: 0}
+
+    def score_setups(setups, *_):
+        by_class = {one: dict.fromkeys("af", np.array([ap[one.decoding.n_coarse]])) for one in setups}
+        return {50: {one: Scores(one.task, [0.5], {SPLIT: own}) for one, own in by_class.items()}}
+
+    monkeypatch.setattr(evaluation, "score_setups", score_setups)
+    [result] = score_tables([given.tables["n_coarse"]], given, work)
+    assert [(line.difference, line.against) for line in Grid.of(result, None).lines] == [
+        ("default", ""),
+        ("+30.00", "paper"),
+        ("-12.00", "one"),
+        ("-18.00", "three"),
+        ("n/a: too few novel classes (5)", ""),
+        ("+5.00", "paper"),
+        ("+30.00", "default"),
+    ]
 
 
 def test_zero_shot_tests_only_videos_with_a_novel_instance_on_novel_classes(work):

@@ -1,6 +1,7 @@
 """Reading params.yaml: the paper's defaults, then the dataset's block, then a model's or a row's own keys."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -31,7 +32,7 @@ _LEAST = {"levels": 4, "crop_steps": 128}  # under `auto`
 _TOP_DECODING_KEYS = ("lambda_base", "lambda_retain", "n_coarse")
 _OPTIONAL_KEYS = {"frame", "backbone", "extra_heads", "without"}
 _BEST_KEYS = {"model", *Decoding.model_fields}
-_ROW_KEYS = {"name", "task", "best", *_BEST_KEYS}
+_ROW_KEYS = {"name", "task", "best", "against", *_BEST_KEYS}
 
 
 def _validated(kind: type[Section], values: object, *place: str) -> Section:
@@ -194,14 +195,37 @@ class Params:
                 raise InputError(
                     f"{owner}, row {number}: YAML reads this name as true or false. Put it in quotes"
                 )
-            name = str(keys.get("name", " ".join(map(str, keys.values())))) or "default"
+            values = (str(value) for key, value in keys.items() if key != "against")
+            name = str(keys.get("name", " ".join(values))) or "default"
             setup = self.setup(keys, task, group, place := f"{owner}, row {number}")
             row = Row(
                 name, setup, keys.get("n_coarse"), self.declared.models[setup.group][setup.model].get("n_neg")
             )
             if rows.setdefault(row.slug.casefold(), row) is not row:
                 raise InputError(f"{place}: an earlier row is also named {name}. Give each its own `name`")
-        return tuple(rows.values())
+        given = list(zip(rows.values(), declared, strict=True))
+        return tuple(
+            replace(row, against=self._against(row, keys, given, f"{owner}, row {number}"))
+            for number, (row, keys) in enumerate(given, 1)
+        )
+
+    def _against(
+        self, row: Row, keys: Overrides, table: Sequence[tuple[Row, Overrides]], place: str
+    ) -> str | None:
+        """The row that it names. Or else, if it leaves parts out, a row that is the same but keeps them."""
+        others = [(one, own) for one, own in table if one is not row and one.setup.task == row.setup.task]
+        if keys.get("against") is not None:
+            if (name := str(keys["against"])) not in (names := [one.name for one, _ in others]):
+                raise InputError(
+                    f"{place}: against names {name}, which is no other row of this table with the task "
+                    f"{row.setup.task}. " + (f"Use one of {', '.join(names)}" if names else "Remove it")
+                )
+            return name
+        if not keys.get("without"):
+            return None
+        kept = {key: value for key, value in keys.items() if key != "without"}
+        whole = self.setup(kept, row.setup.task, None, place)
+        return next((one.name for one, own in others if one.setup == whole and not own.get("without")), None)
 
     def _table(self, name: str, block: ResultBlock, group: str, section: str) -> Table:
         if group not in self.models:

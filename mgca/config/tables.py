@@ -27,6 +27,7 @@ class Row:
     setup: Setup
     n_coarse: int | None = None  # if the row itself asks for so many
     n_neg: int | None = None
+    against: str | None = None  # the row that it is compared with, in place of its task's default
 
     def misfit(self, base: int, novel: int) -> str | None:
         """Why it cannot apply to splits with so many classes."""

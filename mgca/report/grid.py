@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from mgca.scoring.results import RowResult, TableResult
+from mgca.scoring.results import UNLISTED, RowResult, TableResult
 
 
 @cache
@@ -43,14 +43,20 @@ class Line:
     cells: dict[str, Cell]
 
     @property
+    def against(self) -> str:
+        """The row that it is compared with. Empty if it has no figures, or is that row itself."""
+        row = self.row
+        return "" if row.misfit or (row.is_default and row.against in (row.name, UNLISTED)) else row.against
+
+    @property
     def difference(self) -> str:
         """The headline's paired difference. A star says that its interval leaves out zero."""
         if self.row.misfit:
             return f"n/a: {self.row.misfit}"
         cell = self.cells[self.row.headline]
-        if self.row.is_default:
+        if not self.against:
             return "default"
-        if cell.diff is None or cell.ci95 is None:
+        if cell.diff is None or not cell.ci95:  # one split, or splits that all agree, say nothing of noise
             return f"{cell.diff:+z.2f}"
         return f"{cell.diff:+z.2f} ± {cell.ci95:.2f}" + (" *" if abs(cell.diff) > cell.ci95 else "")
 
@@ -80,13 +86,14 @@ class Grid:
         columns = list(dict.fromkeys(column for line in self.lines for column in line.cells))
         compared = " or ".join(dict.fromkeys(line.row.headline for line in self.lines))
         return [
-            ["base", "row", *columns, f"difference in {compared}"],
+            ["base", "row", *columns, f"difference in {compared}", "against"],
             *(
                 [
                     f"{line.row.ratio}%",
                     line.row.name,
                     *(str(line.cells.get(column, "")) for column in columns),
                     line.difference,
+                    line.against,
                 ]
                 for line in self.lines
             ),

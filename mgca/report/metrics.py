@@ -16,7 +16,8 @@ def _line(row: RowResult) -> dict[str, object]:
     headline = row.measures[row.headline]
     values = {name: measure.mean for name, measure in row.measures.items()}
     spread = {"std": headline.std, "diff": headline.diff, "ci95": headline.ci95}
-    return {key: round(value, 2) + 0.0 for key, value in (values | spread).items() if value is not None}
+    figures = {key: round(value, 2) + 0.0 for key, value in (values | spread).items() if value is not None}
+    return {**figures, "against": row.against}
 
 
 def _chart(result: TableResult) -> list[dict[str, object]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from mgca.run.workspace import Workspace
 from mgca.scoring.average_precision import average_precision
 from mgca.scoring.evaluator import Evaluator, on_every_split
 from mgca.scoring.predictions import Found, predictions_as_json
-from mgca.scoring.results import RowResult, TableResult
+from mgca.scoring.results import UNLISTED, RowResult, TableResult
 from mgca.scoring.summary import ClassAp, Scores
 from mgca.segments import Segments
 
@@ -70,16 +71,26 @@ def score_setups(
     }
 
 
+def _compared_with(row: Row, table: Table, params: Params, classes: tuple[int, int]) -> Row:
+    """Its `against`, if that applies to so many base and novel classes. Otherwise its task's default."""
+    fitting = [one for one in table.rows if one.setup.task == row.setup.task and not one.misfit(*classes)]
+    named = (one for one in fitting if one.name == row.against)
+    defaults = (one for one in (row, *fitting) if params.is_default(one.setup))
+    return next(chain(named, defaults), Row(UNLISTED, params.default[row.setup.task]))
+
+
 def _row_result(row: Row, table: Table, params: Params, scores: Mapping[Setup, Scores]) -> RowResult:
     own, splits = scores[row.setup], list(scores[row.setup].ap)
-    misfit = row.misfit(max(len(one.base) for one in splits), max(len(one.novel) for one in splits))
-    measures = {} if misfit else own.measures(scores[params.default[row.setup.task]])
+    classes = max(len(one.base) for one in splits), max(len(one.novel) for one in splits)
+    misfit, against = row.misfit(*classes), _compared_with(row, table, params, classes)
+    measures = {} if misfit else own.measures(scores[against.setup])
     headline = "mAP" if row.setup.task == "zs" else table.compare if table.compare in measures else "mAP_all"
     return RowResult(
         name=row.name,
         ratio=splits[0].ratio,
         task=row.setup.task,
         is_default=params.is_default(row.setup),
+        against=against.name,
         headline=headline,
         measures=measures,
         misfit=None if measures else misfit or "no test instance",
@@ -89,7 +100,7 @@ def _row_result(row: Row, table: Table, params: Params, scores: Mapping[Setup, S
 def score_tables(
     tables: Sequence[Table], params: Params, work: Workspace, keep_detections: bool = False
 ) -> list[TableResult]:
-    """Each row is compared with the default setup of its task, whether or not the table lists that one."""
+    """The default setups are scored too, since a row may be compared with one that no table lists."""
     rows = {work.detections / table.name / row.slug: row.setup for table in tables for row in table.rows}
     defaults = [params.default[setup.task] for setup in rows.values()]
     scores = score_setups([*rows.values(), *defaults], params, work, rows if keep_detections else None)

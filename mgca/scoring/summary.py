@@ -63,10 +63,10 @@ class Scores:
         """[splits, thresholds]"""
         return np.array([np.mean(list(ap.values()), axis=0) for ap in self._counted(measure)])
 
-    def _measure(self, name: str, default: "Scores") -> Measure:
+    def _measure(self, name: str, against: "Scores") -> Measure:
         grid, counted = self.mean_ap(name), self._counted(name)
         by_split = grid.mean(axis=1)
-        differences = by_split - default.mean_ap(name).mean(axis=1)
+        differences = by_split - against.mean_ap(name).mean(axis=1)
         interval = interval95(differences)
         return Measure(
             mean=_rounded(by_split.mean()),
@@ -83,7 +83,7 @@ class Scores:
             },
         )
 
-    def measures(self, default: "Scores") -> dict[str, Measure]:
+    def measures(self, against: "Scores") -> dict[str, Measure]:
         """With every class as base, there is no novel mAP and no zero-shot one."""
         names = ["mAP"] if self.task == "zs" else ["mAP_base", "mAP_novel", "mAP_all"]
-        return {name: self._measure(name, default) for name in names if self.has(name)}
+        return {name: self._measure(name, against) for name in names if self.has(name)}
