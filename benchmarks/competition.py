@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mgca.config.params import Params
+from mgca.config.shipped import SHIPPED_PARAMS
 from mgca.data.annotations import read_truth
 from mgca.data.findings import Findings
 from mgca.data.splits import split_file
@@ -40,7 +41,7 @@ def _evidence(scores: pd.DataFrame, truth: Segments, base: np.ndarray, routed: b
 
 def novel_map(folder: Path, ratio: int, routed: bool, base_competes: bool) -> float:
     """The mean over splits. With `routed`, every base instance goes to the classifier; without, none does."""
-    params = Params.load(Path(__file__).parent.parent / "params.yaml", "thumos14")
+    params = Params.load(SHIPPED_PARAMS, "thumos14")
     settings = params.decoding.model_copy(update={"fine": False, "base_competes": base_competes})
     scores = pd.read_csv(folder / "clip_video_scores.csv", index_col="video")
     videos, classes = list(scores.index), list(scores.columns)

@@ -8,6 +8,7 @@ import torch
 
 from benchmarks import plain
 from mgca.config.params import Params
+from mgca.config.shipped import SHIPPED_PARAMS
 from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
 from mgca.features.streams import Stream
@@ -24,7 +25,7 @@ from mgca.training.trainer import Trainer
 # In steps: the middle of each eighth of THUMOS'14's videos by length. Training crops to 2304, two to a batch.
 TRAINING_BATCHES: list[tuple[int, ...]] = [(234, 1505), (474, 2121), (770, 2304), (988, 1266)]
 TEST_LENGTHS = [274, 543, 825, 1062, 1335, 1582, 1882, 4486]
-PARAMS = Params.load(dataset="thumos14")
+PARAMS = Params.load(SHIPPED_PARAMS, "thumos14")
 MODEL = PARAMS.models["main"]["zs"]
 CLOCK = Clock.windowed(30, 16, 4)
 _INPUTS, _CLIP_WIDTH, _BASE, _NOVEL = 2048, 512, 15, 5

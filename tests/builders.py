@@ -11,6 +11,7 @@ import yaml
 
 from mgca.config.declarations import Declarations
 from mgca.config.params import Params
+from mgca.config.shipped import SHIPPED_PARAMS
 from mgca.config.sources import Signature
 from mgca.data.dataset import Dataset, Instance, Video
 from mgca.features.store import FeatureStore, save_features, write_index
@@ -20,7 +21,7 @@ from mgca.segments import Segments
 
 ROOT = Path(__file__).parent.parent
 SYNTHETIC = Signature(encoder="synthetic", clock="1 fps, window 1, stride 1")
-_SHIPPED = yaml.safe_load((ROOT / "params.yaml").read_text(encoding="utf-8"))
+_SHIPPED = yaml.safe_load(SHIPPED_PARAMS.read_text(encoding="utf-8"))
 
 
 def raw_params(changes=None):

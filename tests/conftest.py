@@ -1,6 +1,6 @@
 import os
 import signal
-from pathlib import Path
+from contextlib import chdir
 
 import pytest
 import torch
@@ -19,10 +19,17 @@ def pytest_runtest_setup(item):
         pytest.skip("no GPU")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def outside_the_checkout(tmp_path_factory):
+    """Commands read params.yaml and results from the current folder, and the checkout's are the user's."""
+    with chdir(tmp_path_factory.mktemp("current")):
+        yield
+
+
 @pytest.fixture(scope="session")
-def real_data():
+def real_data(pytestconfig):
     """Other people's annotations, predictions and videos, which the project does not carry."""
-    folder = os.environ.get("MGCA_TEST_DATA")
-    if not folder or not Path(folder).is_dir():
+    name = os.environ.get("MGCA_TEST_DATA")
+    if not name or not (folder := pytestconfig.invocation_params.dir / name).is_dir():
         pytest.skip("MGCA_TEST_DATA does not name a folder")
-    return Path(folder)
+    return folder

@@ -10,13 +10,13 @@ import threading
 from contextlib import suppress
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
 import numpy as np
 import pytest
 from stand_ins import database_of, lay_out
 
 from mgca.cli.main import main
+from mgca.config.shipped import SHIPPED_PARAMS
 from mgca.data.benchmarks import BENCHMARKS
 from mgca.data.download.archive import unpack
 from mgca.errors import InputError
@@ -402,7 +402,7 @@ def test_check_reads_real_annotations_in_opentad_s_layout_with_the_shipped_param
         "clip_features": "clip_img_feat",
     }.items():
         os.renames(tmp_path / "ours" / ours, theirs / place)
-    shutil.copy(Path(__file__).parents[1] / "params.yaml", tmp_path)
+    shutil.copy(SHIPPED_PARAMS, tmp_path / "params.yaml")
     download(server, "--from", "thumos-14")
     assert "-S datasets.thumos14.features.image=files" in capsys.readouterr().out
     main(["check", "data/thumos14"])

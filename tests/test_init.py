@@ -11,6 +11,7 @@ from hatchling.builders.wheel import WheelBuilder
 from project import Project
 
 from mgca.cli.main import main
+from mgca.config.shipped import SHIPPED_PARAMS
 
 
 def committed(folder):
@@ -28,14 +29,26 @@ def test_a_wheel_lays_out_the_same_project_as_a_checkout(tmp_path):
     main(["init", str(tmp_path / "from checkout")])
     files = committed(tmp_path / "from wheel")
     assert files == committed(tmp_path / "from checkout")
+    assert files["params.yaml"] == SHIPPED_PARAMS.read_bytes()
     for name in (
-        "params.yaml",
         "dvc.yaml",
         ".dvc/config",
         "stages/charts/rows.json",
         "mgca/report/page.html",
     ):
         assert files[name] == (ROOT / name).read_bytes()
+
+
+def test_an_experiment_in_a_clone_changes_neither_a_new_project_nor_mgca_train(tmp_path):
+    clone = Project.create(tmp_path / "clone", {"dataset": "thumos14", "lambda_base": 0.6})
+    code = (
+        "from mgca.cli.main import main; main(['init', '../new']); "
+        "from mgca.config.shipped import params_for_a_folder, shipped_root; "
+        "declared = params_for_a_folder(None).declared; "
+        "print(shipped_root().name, declared.dataset, declared.lambda_base)"
+    )
+    assert clone.run("python", "-c", code).endswith("clone custom 0.5\n")
+    assert "\nlambda_base: 0.5 " in (tmp_path / "new/params.yaml").read_text(encoding="utf-8")
 
 
 def test_nothing_is_overwritten(tmp_path):

@@ -6,12 +6,11 @@ from argparse import Namespace
 from pathlib import Path
 
 import mgca
-from mgca.config.shipped import PACKED, shipped_root
+from mgca.config.shipped import PACKED, SHIPPED_PARAMS, shipped_root
 from mgca.errors import InputError
 
 # pyproject.toml packs the same paths into the wheel.
 PROJECT_FILES = (
-    "params.yaml",
     "dvc.yaml",
     "stages",
     "docs",
@@ -45,7 +44,7 @@ def _first_commit(folder: Path, paths: list[str]) -> None:
 def run(args: Namespace) -> None:
     folder, library = args.folder, Path(mgca.__file__).parent
     root = shipped_root()
-    sources = {"mgca": library} | {name: root / name for name in PROJECT_FILES}
+    sources = {"mgca": library, "params.yaml": SHIPPED_PARAMS} | {name: root / name for name in PROJECT_FILES}
     if taken := [name for name in (*sources, ".git") if (folder / name).exists()]:
         raise InputError(f"{folder} already holds {', '.join(taken)}. Give a new folder.")
     if not shutil.which("git"):
