@@ -1,7 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: run test test-slow lint bench gpu install
+.PHONY: run test test-slow test-wheel lint bench gpu install
 
 run: install
 	.venv/bin/dvc repro
@@ -12,6 +12,9 @@ test: install
 
 test-slow: install
 	.venv/bin/pytest --numprocesses=2 --dist=loadfile -m slow
+
+test-wheel:
+	PYTHON=$(PYTHON) .ci/wheel
 
 lint: install
 	.venv/bin/ruff check .
