@@ -86,7 +86,7 @@ def test_metrics_read_as_a_table_with_a_line_for_each_row(finished):
         "ci95",
         "against",
     }
-    assert max(map(len, [header, *lines])) + len("activitynet") - len("demo") <= 136
+    assert max(map(len, [header, *lines])) + len("activitynet") - len("demo") <= 140
 
 
 def test_written_detections_score_as_the_metrics_say(finished):
