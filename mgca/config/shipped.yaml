@@ -66,14 +66,14 @@ defaults:
     extra_heads: {}
     bf16: true                # compute in bfloat16 on a device that does so natively
   schedule:
-    epochs: 35
+    epochs: 35                # of one crop from each video; or auto: as long as the labelled data needs
     warmup_epochs: 5          # at most half of the run
     batch_size: 2
     learning_rate: 0.0001
     weight_decay: 0.05
     weight_average: 0.999     # decay of the moving average that is evaluated
   supervision:
-    crop_steps: 2304          # or auto, likewise
+    crop_steps: 2304          # or auto: twice the longest training instance
     min_instance_share: 0     # training leaves out instances up to this share of their video
     initial_positives: 100    # start of the running mean that divides the losses
     label_smoothing: 0
@@ -89,6 +89,7 @@ defaults:
     voting_tiou: 0.7
     min_score: 0.001
     max_detections: 2000      # for each video
+    limit_seconds: null       # if set, a longer video may have max_detections for each so many seconds
     # Switches on the paper's decoding, all off. docs/improvements.md says what each does.
     base_competes: false
     soft_routing: false
@@ -117,9 +118,9 @@ datasets:
     layout: {}
     features: {image: clip, video: clip, clip: {model: ViT-B-32-quickgelu, fps: 4}}
     network: {change_gain: 4, width: 128, levels: auto, window: 9}
-    schedule: {epochs: 40, batch_size: 8, learning_rate: 0.001, weight_average: 0.98}
+    schedule: {epochs: auto, batch_size: 8, learning_rate: 0.001, weight_average: 0.98}
     supervision: {crop_steps: auto}
-    decoding: {}
+    decoding: {limit_seconds: 300}
     scoring: {}
   thumos14:
     source: folder
