@@ -1,3 +1,4 @@
+import shutil
 import threading
 from itertools import pairwise
 
@@ -10,7 +11,7 @@ from PIL import Image
 from mgca.config.declarations import Templates
 from mgca.config.sources import ClipEncoder, XClipEncoder
 from mgca.errors import InputError
-from mgca.features import encoding
+from mgca.features import encoding, unfinished
 from mgca.features.encoding import VideoTask, encode_videos
 from mgca.features.extract import extract_features
 from mgca.features.store import FeatureStore, require_same_space, save_features, write_index
@@ -79,7 +80,7 @@ def test_two_encoders_share_one_decoding_and_keep_their_own_clocks(extraction):
     film = extraction.film("a", 24)
     store = extraction.run([film])
     assert extraction.decoded == ["a"]
-    image, windows = store.image(film), store._stream(film, "video")
+    image, windows = store.image(film), store.stream(film, "video")
     assert image.values.flatten().tolist() == [2, 7, 12, 17, 22]
     assert windows.values.tolist() == [[1, 3, 5, 7], [7, 9, 11, 13], [13, 15, 17, 19]]
     assert (image.clock, windows.clock) == (Clock(0.25, 0.5), Clock(0.4, 0.6))
@@ -88,14 +89,14 @@ def test_two_encoders_share_one_decoding_and_keep_their_own_clocks(extraction):
 def test_windows_may_leave_gaps_and_span_many_batches(extraction):
     film = extraction.film("a", 250)
     store = extraction.run([film], detector_input=XClipEncoder(model="m", fps=10, window=2, stride=3))
-    assert store._stream(film, "video").values.tolist() == [[first, first + 1] for first in range(0, 249, 3)]
+    assert store.stream(film, "video").values.tolist() == [[first, first + 1] for first in range(0, 249, 3)]
 
 
 def test_a_video_shorter_than_a_window_repeats_its_last_frame(extraction):
     film = extraction.film("a", 2)
     store = extraction.run([film])
     assert store.image(film).values.tolist() == [[1]]
-    assert store._stream(film, "video").values.tolist() == [[1, 1, 1, 1]]
+    assert store.stream(film, "video").values.tolist() == [[1, 1, 1, 1]]
 
 
 def test_only_what_changed_is_redone(extraction):
@@ -186,6 +187,41 @@ def test_a_bad_video_stops_the_others(tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r"bad\.mp4"):
         list(encode_videos(tasks, {encoder: Reader()}, lambda: steps.append(1)))
     assert len(steps) < long.steps(encoder)
+
+
+def test_a_stopped_encoding_carries_on_within_its_video(extraction, monkeypatch):
+    film, whole, shown, stops = (
+        extraction.film("a", 200),
+        FRAMES.model_copy(update={"frame": "whole"}),
+        [],
+        [9, 5],
+    )
+
+    def encode(self, windows):
+        if stops and len(shown) == stops[0]:
+            stops.pop(0)
+            raise KeyboardInterrupt
+        shown.append(len(windows))
+        return windows.numpy()
+
+    def features():
+        store = extraction.run([film], whole)
+        return store.image(film).frames.tolist(), store.stream(film, "video").values.tolist()
+
+    monkeypatch.setattr(Reader, "at_once", 8, raising=False)
+    monkeypatch.setattr(Reader, "encode", encode)
+    monkeypatch.setattr(unfinished, "_SECONDS_BETWEEN", 0)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            features()
+        shown.clear()
+    resumed, last_batches = features(), len(shown)
+    assert len(list((extraction.folder / "store").glob("*.safetensors"))) == 2  # The parts are gone.
+    for folder in ("store", "features"):
+        shutil.rmtree(extraction.folder / folder)
+    shown.clear()
+    assert resumed == features()
+    assert last_batches == len(shown) - 9 - 5
 
 
 def test_features_that_record_another_encoder_or_clock_are_refused(extraction):

@@ -124,8 +124,8 @@ def test_files_reach_the_store_with_their_clock(files, clock, root):
     store = FeatureStore(root / "index.json")
     assert [video.name for video in dataset.videos] == ["-a", "b.1", "c"]
     for video in dataset.videos:
-        assert store._stream(video, "video").clock == clock
-        np.testing.assert_array_equal(store._stream(video, "video").values, VALUES)
+        assert store.stream(video, "video").clock == clock
+        np.testing.assert_array_equal(store.stream(video, "video").values, VALUES)
         np.testing.assert_allclose(np.linalg.norm(store.image(video).values, axis=1), 1, atol=1e-3)
 
 

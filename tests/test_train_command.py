@@ -1,10 +1,13 @@
 """`mgca train` and `mgca info`, on videos of coloured flashes and with a toy encoder."""
 
+import json
+import re
 import shutil
 from dataclasses import replace
 
 import av
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 from builders import raw_params, segments
@@ -12,6 +15,7 @@ from builders import raw_params, segments
 import mgca
 from mgca.cli.main import main
 from mgca.detect.model_file import ModelFile
+from mgca.report.scorecard import scorecard_notes
 from mgca.scoring.figures import best_cut, figures_of
 from mgca.training import checkpoint, trainer
 
@@ -33,10 +37,10 @@ SMALL = {
 }
 
 
-def film(path, instances, crf=18):
+def film(path, instances, crf=18, seconds=16):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 4, {"crf": str(crf)}, width=16, height=16, pix_fmt="yuv420p")
-        for time in np.arange(64) / 4:
+        for time in np.arange(4 * seconds) / 4:
             shown = [COLOURS[label] for label, start, end in instances if start <= time < end]
             pixels = np.full((16, 16, 3), [*shown, (90, 90, 120)][0], np.uint8)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
@@ -123,6 +127,7 @@ def test_a_second_training_encodes_only_new_videos_and_carries_on_after_a_stop(
     [
         (["train", "mine", "-o", "mine/annotations.csv"], "would replace something that is no model"),
         (["train", "mine", "-o", "notes.safetensors"], r"notes\.html would be replaced"),
+        (["train", "mine", "-o", "notes.html/new.safetensors"], "cannot be written"),
         (["train", "nowhere", "-o", "new.safetensors"], "nowhere is not a folder"),
         (["info", "small.yaml"], "is damaged, or is no mgca file"),
         (["detect", "mine/videos/v0.mp4"], "Say what to look for"),
@@ -132,6 +137,66 @@ def test_bad_input_is_refused_before_any_work(command, message, home):
     (home / "notes.html").write_text("mine")
     with pytest.raises(SystemExit, match=message):
         main(command)
+
+
+def test_one_recording_is_a_dataset(home, capsys):
+    instances = [(list(COLOURS)[at % 2], 10 * at + 3 + at % 3, 10 * at + 6 + at % 2) for at in range(30)]
+    (home / "one/videos").mkdir(parents=True)
+    film(home / "one/videos/day.mp4", instances, seconds=300)
+    rows = [f"day,{label},{start},{end}" for label, start, end in instances]
+    (home / "one/annotations.csv").write_text("\n".join(["video,label,start,end", *rows]))
+    small = SMALL | {"datasets.custom.schedule": {"epochs": "auto", "batch_size": 2, "learning_rate": 0.01}}
+    (home / "auto.yaml").write_text(yaml.safe_dump(raw_params(small)))
+    main(["check", "one"])
+    card = mgca.train("one", "one.safetensors", "auto.yaml").card.scorecard
+    assert "too few to choose a cut" not in capsys.readouterr().err
+    assert card.videos == card.stretches
+    train, test = map(sum, zip(*card.instances.values(), strict=True))
+    assert (train + test, test) == (30, pytest.approx(9, abs=1))
+    assert card.trained.mAP > 90
+    # The page plays each held-out instance at its time in the recording.
+    played = re.findall(
+        r'class="true" data-video="\d" data-start="([\d.]+)"', (home / "one.html").read_text()
+    )
+    assert len(played) > 6
+    assert {round(float(start), 6) for start in played} < {start for _, start, _ in instances}
+
+
+def test_the_scorecard_is_that_of_detect_even_for_a_class_with_no_training_instance(home, capsys):
+    shutil.copytree("mine", "unseen")
+    with (home / "unseen/annotations.csv").open("a") as file:
+        file.write("\nv8,test,blue,0,7\nv9,test,blue,0,6")
+    model = mgca.train("unseen", "unseen.safetensors", "small.yaml")
+    (home / "unseen.csv").write_text(re.sub(r"\ncopy,.*", "", (home / "unseen/annotations.csv").read_text()))
+    detect = [
+        "detect",
+        "mine/videos/v8.mp4",
+        "mine/videos/v9.mp4",
+        "--model",
+        "unseen.safetensors",
+        "--trust",
+    ]
+    main([*detect, "--min-score", "0", "-o", "all.json"])
+    capsys.readouterr()
+    main(["score", "unseen.csv", "all.json", "--json"])
+    figures = model.card.scorecard.trained
+    assert json.loads(capsys.readouterr().out)["mAP"] == pytest.approx(figures.mAP, abs=0.01)
+    assert model.min_score != 0.5
+    # The page gives the best score at each missed instance, and that of each false alarm.
+    found = pd.concat(model.detect(f"mine/videos/v{number}.mp4", min_score=1e-9) for number in (8, 9))
+    page = (home / "unseen.html").read_text()
+    shown = set(re.findall(r"<td>blue</td><td>v\d</td>\s*<td>[^<]*</td><td>([\d.]+)</td>", page)) - {"0.00"}
+    assert shown
+    assert shown <= {f"{score:.2f}" for score in found[found.label == "blue"].score}
+
+
+def test_a_model_that_is_worse_than_no_training_says_so(model):
+    card = model.card.scorecard
+    assert "worse" not in " ".join(scorecard_notes(card))
+    swapped = card.model_copy(update={"trained": card.untrained, "untrained": card.trained})
+    assert f"worse than no training ({card.untrained.mAP:.1f} mAP against" in scorecard_notes(swapped)[-1]
+    one_class = swapped.model_copy(update={"trained": swapped.trained.model_copy(update={"mAP": 100})})
+    assert "found worse than with no training: green, red <b>." in scorecard_notes(one_class)[-1]
 
 
 def test_the_cut_and_the_figures_by_hand():

@@ -12,7 +12,7 @@ _SLACK = 1e-6  # seconds
 _VOTES_AT_ONCE = 4096
 _BANDS, _SMALLEST_BAND = 32, 2**14  # A band of scores holds this part of the candidates, or at least so many.
 _PIECE = 3  # A piece of the line is so many times as long as the run that a segment overlaps.
-_MINUTE = 60
+_SCATTER = 40503  # 2**16 over the golden ratio
 
 
 class _Line(NamedTuple):
@@ -44,16 +44,16 @@ def _one_band(
     best of every piece of the line if it is final, and lowers the scores around it.
     """
     score, is_kept = score.copy(), np.zeros(len(score), dtype=bool)
-    # A tie goes to the earlier segment, but even minutes come before odd ones. On a still picture, each
-    # segment would otherwise wait for the one before it, through the whole video.
-    is_late = line.start // _MINUTE % 2 == 1
-    turn, rows = np.arange(len(score)) + len(score) * is_late, np.flatnonzero(score >= least)
+    # A tie goes to the earlier segment of a minute, but the minutes take their turns in a scattered order.
+    # On a still picture, each segment would otherwise wait for the one before it, through the whole video.
+    minute = (line.start.clip(min=0) // 60).astype(np.int64) * _SCATTER % 2**16
+    turn, rows = minute * len(score) + np.arange(len(score)), np.flatnonzero(score >= least)
     overlapped = np.searchsorted(line.first[rows], line.last[rows]) - np.arange(len(rows))
     piece = _PIECE * int(overlapped.sum() / max(1, len(rows)))
     while len(rows):
         left, own = line.at(rows), score[rows]
         opens = np.concatenate([[True], left.first[1:] >= np.maximum.accumulate(left.last)[:-1]])
-        opens[1:] |= np.diff(is_late[rows])
+        opens[1:] |= np.diff(minute[rows]) != 0
         opens[::piece] = True
         firsts = np.flatnonzero(opens)
         ties = np.flatnonzero(own == np.maximum.reduceat(own, firsts)[np.cumsum(opens) - 1])

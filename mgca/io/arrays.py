@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mgca.errors import InputError
+from mgca.io.storage import about_file, read_file
 
 SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".safetensors", ".h5", ".hdf5")
 
@@ -74,6 +75,8 @@ def _read(path: Path, member: str, key: str | None) -> np.ndarray:
 def read_array(path: Path, member: str = "", key: str | None = None) -> np.ndarray:
     """[steps, channels], finite. Half precision stays so, and anything else becomes float32."""
     place = f"{path}, {member}" if member else path
+    if path.suffix.lower() == ".safetensors" and "checksum" in about_file(path):
+        read_file(path)  # It is one of mgca's own, and is refused if it is damaged.
     try:
         values = _read(path, member, key)
     except InputError as error:

@@ -4,6 +4,7 @@ import logging
 import pickle
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from torch.nn.functional import normalize
 
 from mgca.config.sources import ClipEncoder
 from mgca.errors import InputError, is_out_of_memory
-from mgca.features.encoders.hub import cached_first
+from mgca.features.encoders.hub import cached_first, require_whole
 from mgca.features.encoders.tokens import require_fit
 from mgca.precision import fast_precision, has_native_bf16
 
@@ -62,6 +63,8 @@ def load_open_clip(
     def load() -> tuple[Any, Callable[[Image], Tensor], Any]:
         # Without QuickGELU, the weights that were trained with it load and give wrong features.
         listed = open_clip.get_pretrained_cfg(model, pretrained or "")
+        if listed:
+            require_whole(Path(open_clip.download_pretrained(listed)))
         network, _, preprocess = create(force_quick_gelu=listed.get("quick_gelu", False))
         if not listed and _is_from_openai(network):
             network, _, preprocess = create(force_quick_gelu=True)
