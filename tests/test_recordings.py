@@ -179,7 +179,7 @@ def test_thinning_a_long_video_s_faint_guesses_changes_nothing_above_them(monkey
     monkeypatch.setattr(scan, "_ALWAYS", 10**9)
     whole = scan.detections(pairs, settings)
     assert len(thinned) < len(whole)
-    assert_allclose(rows_of(thinned), rows_of(whole[whole.score >= 0.2]))
+    assert_allclose(rows_of(thinned), rows_of(whole[whole.score >= 0.05]))
 
 
 def test_custom_allows_a_long_video_more_detections_and_the_benchmarks_do_not():

@@ -38,7 +38,7 @@ class _Line(NamedTuple):
 def _one_band(
     line: _Line, score: np.ndarray, least: np.ndarray, sigma: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Soft-NMS until no score is left at `least` or above. Returns which are kept, and all the new scores.
+    """Soft-NMS until no score is left at `least` or above. Returns which are kept, and their final scores.
 
     A segment that beats all that overlap it is final, since their scores can only fall. Each round takes the
     best of every piece of the line if it is final, and lowers the scores around it.
@@ -77,17 +77,21 @@ def _soft_nms(
 
     The best candidates go first, a band of scores at a time. Few in a band overlap, so it is quick.
     """
-    bound = score.copy()  # What each may still score. It is 0 once the segment is kept or dropped.
-    final, size = np.zeros(len(score)), max(_SMALLEST_BAND, len(score) // _BANDS)
-    while len(rows := np.flatnonzero(bound > 0)):
-        level = np.partition(bound[rows], -size)[-size] if len(rows) > 2 * size else 0
-        rows = rows[bound[rows] >= level]
-        band, kept = line.at(rows), line.at(np.flatnonzero(final > 0))
-        near, by = band.overlaps(kept)
-        lowered = np.minimum(bound[rows], score[rows] * band.decay(near, kept, by, sigma))
-        is_kept, lowered = _one_band(band, lowered, np.maximum(least[rows], level), sigma)
-        final[rows], bound[rows] = lowered * is_kept, lowered * (~is_kept & (lowered >= least[rows]))
-    return (rows := np.flatnonzero(final)), final[rows]
+    rows, size = np.flatnonzero(score >= least), max(_SMALLEST_BAND, len(score) // _BANDS)
+    score, is_kept = score.copy(), np.zeros(len(score), dtype=bool)
+    while len(rows):
+        level = np.partition(score[rows], -size)[-size] if len(rows) > 2 * size else 0
+        band = rows[score[rows] >= level]
+        is_kept[band], lowered = _one_band(line.at(band), score[band], least[band].clip(min=level), sigma)
+        taken, rows = band[is_kept[band]], rows[~is_kept[rows]]
+        score[taken] = lowered[is_kept[band]]
+        if not level:
+            break
+        waiting, kept = line.at(rows), line.at(taken)
+        near, by = waiting.overlaps(kept)
+        score[rows] *= waiting.decay(near, kept, by, sigma)
+        rows = rows[score[rows] >= least[rows]]
+    return np.flatnonzero(is_kept), score[is_kept]
 
 
 def _voted(pool: Segments, line: np.ndarray, rows: np.ndarray, threshold: float) -> tuple[np.ndarray, ...]:

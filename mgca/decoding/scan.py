@@ -18,7 +18,7 @@ _NOISE = 0.2  # a track that varies by less is flat
 _ENOUGH = 30  # seconds, past which more length is little more evidence
 _TEMPERATURE = 2.5  # a score is the sigmoid of the log-odds over this
 _KEPT_A_NAME, _KEPT_A_SECOND = 24, 60  # pairs of a span and a name that go on to suppression
-_FAINT = 0.25  # the odds of a score of 0.2
+_FAINT = 0.05 / 0.95  # the odds of a score of 0.05
 _ALWAYS = 2000  # A name has room for so many guesses in a video, however faint, and for one more a second.
 
 Scorer = Callable[[np.ndarray], np.ndarray]  # from some labels to their log-odds [spans, labels]

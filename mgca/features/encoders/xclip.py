@@ -25,7 +25,7 @@ class XClip:
                 lambda: XCLIPModel.from_pretrained(settings.model, use_safetensors=True)
             ).eval()
         except ImportError:
-            raise InputError("X-CLIP needs transformers. Run `pip install 'transformers>=5'`.") from None
+            raise InputError("X-CLIP needs transformers. Run `pip install 'transformers>=5,<6'`.") from None
         except (OSError, ValueError) as error:
             raise InputError(
                 f"X-CLIP {settings.model} cannot be loaded: {error}\n"
