@@ -23,7 +23,7 @@ from mgca.features.streams import Stream
 from mgca.features.vocabulary import PLAIN_CLIP
 
 _MINUTES = (1, 60, 300, 600)
-_ROUNDS = 2
+_ROUNDS = 3
 
 
 def _stand_in(path: Path, minutes: int, features: Stream, cache: FeatureCache) -> Path:

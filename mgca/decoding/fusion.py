@@ -206,8 +206,9 @@ class _Judge:
 def decode(evidence: Evidence, vocabulary: np.ndarray, settings: Decoding) -> Segments:
     if (probe := evidence.probe) is None:
         raise InputError("The decoder fusion needs a probe, and this model has none. Export it again.")
-    parts = []
-    for video in range(len(evidence.images)):
+
+    def pairs(video: int) -> Segments:
         judge = _Judge(evidence, probe, video, vocabulary, settings)
-        parts.append(best_pairs(evidence, video, judge.spans, vocabulary, judge.log_odds))
-    return detections(Segments.join(parts), settings)
+        return best_pairs(evidence, video, judge.spans, vocabulary, judge.log_odds)
+
+    return detections(Segments.join(list(map(pairs, range(len(evidence.images))))), settings)

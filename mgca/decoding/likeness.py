@@ -173,8 +173,7 @@ class Likeness:
         length = motion[:, _LENGTH, None]
         return odds + w.length * length - w.usual_length * _misfit(length, self._motion[:, _LENGTH].mean())
 
-    def find(self, image: Stream, duration: float, labels: np.ndarray) -> Segments:
-        """One video's detections of `labels`, best first. The other classes still compete."""
+    def _pairs(self, image: Stream, duration: float, labels: np.ndarray) -> Segments:
         evidence, describer = self._evidence(image, duration), _Describer(image, self._axes)
         reader = Reader(evidence, 0, self._labels, self._settings)
         spans, motion = reader.spans, describer.motion(reader.spans)
@@ -184,4 +183,8 @@ class Likeness:
         said = WEIGHTS.name * (named.level - self._level + named.excess)
         odds += np.where(self._is_worded, said, WEIGHTS.code)
         odds = _after_competing(odds + WEIGHTS.unsure, spans, reader.period) + WEIGHTS.bias
-        return detections(best_pairs(evidence, 0, spans, labels, lambda some: odds[:, some]), self._settings)
+        return best_pairs(evidence, 0, spans, labels, lambda some: odds[:, some])
+
+    def find(self, image: Stream, duration: float, labels: np.ndarray) -> Segments:
+        """One video's detections of `labels`, best first. The other classes still compete."""
+        return detections(self._pairs(image, duration, labels), self._settings)

@@ -9,7 +9,7 @@ from mgca.config.settings import Suppression
 from mgca.segments import Segments, overlapping, ranks_within, spans, tiou
 
 _SLACK = 1e-6  # seconds
-_VOTES_AT_ONCE = 4096
+_VOTES_AT_ONCE, _LOWERED_AT_ONCE = 1024, 2**15  # segments
 _BANDS, _SMALLEST_BAND = 32, 2**14  # A band of scores holds this part of the candidates, or at least so many.
 _PIECE = 3  # A piece of the line is so many times as long as the run that a segment overlaps.
 _SCATTER = 40503  # 2**16 over the golden ratio
@@ -78,7 +78,7 @@ def _soft_nms(
     The best candidates go first, a band of scores at a time. Few in a band overlap, so it is quick.
     """
     rows, size = np.flatnonzero(score >= least), max(_SMALLEST_BAND, len(score) // _BANDS)
-    score, is_kept = score.copy(), np.zeros(len(score), dtype=bool)
+    score, is_kept = score.astype(np.float64), np.zeros(len(score), dtype=bool)
     while len(rows):
         level = np.partition(score[rows], -size)[-size] if len(rows) > 2 * size else 0
         band = rows[score[rows] >= level]
@@ -87,9 +87,10 @@ def _soft_nms(
         score[taken] = lowered[is_kept[band]]
         if not level:
             break
-        waiting, kept = line.at(rows), line.at(taken)
-        near, by = waiting.overlaps(kept)
-        score[rows] *= waiting.decay(near, kept, by, sigma)
+        kept = line.at(taken)
+        for some in np.array_split(rows, len(rows) // _LOWERED_AT_ONCE + 1):
+            near, by = (waiting := line.at(some)).overlaps(kept)
+            score[some] *= waiting.decay(near, kept, by, sigma)
         rows = rows[score[rows] >= least[rows]]
     return np.flatnonzero(is_kept), score[is_kept]
 
@@ -117,19 +118,24 @@ def _limits(pool: Segments, settings: Suppression) -> np.ndarray:
     return settings.max_detections * limits
 
 
-def before_and_after_voting(
-    candidates: Segments, settings: Suppression, least: np.ndarray | None = None
-) -> tuple[Segments, Segments]:
-    """What `suppress` keeps, row for row. Here a candidate under `min_score` votes too."""
-    order = np.lexsort((candidates.start, candidates.label, candidates.video))
-    pool = candidates[order := order[(candidates.end - candidates.start)[order] > _SLACK]]
-    least = np.full(len(pool), settings.min_score) if least is None else least[order]
-    if not (is_strong := pool.score >= least).any():
-        return pool[:0], pool[:0]
+def _in_line(candidates: Segments, chosen: np.ndarray) -> tuple[np.ndarray, Segments, _Line]:
+    """The `chosen` rows by video, label and start; those segments; and the same on one line."""
+    rows = np.lexsort((candidates.start, candidates.label, candidates.video))
+    pool = candidates[rows := rows[(chosen & (candidates.end - candidates.start > _SLACK))[rows]]]
     group = np.cumsum((np.diff(pool.video, prepend=0) != 0) | (np.diff(pool.label, prepend=0) != 0))
-    shift = group * (pool.end.max() - pool.start.min() + 1)
-    line = _Line(pool.start, pool.end, pool.start + shift, pool.end + shift)
-    rows, scores = _soft_nms(line, pool.score * is_strong, least, settings.nms_sigma)
+    shift = group * (pool.end.max(initial=0) - pool.start.min(initial=0) + 1)
+    return rows, pool, _Line(pool.start, pool.end, pool.start + shift, pool.end + shift)
+
+
+def before_and_after_voting(
+    candidates: Segments, settings: Suppression, least: np.ndarray | float = 0, all_vote: bool = True
+) -> tuple[Segments, Segments]:
+    """What `suppress` keeps, row for row. With `all_vote`, a candidate under `min_score` votes too."""
+    lowest = np.broadcast_to(np.maximum(least, settings.min_score), len(candidates))
+    rows, pool, line = _in_line(candidates, all_vote | (candidates.score >= lowest))
+    rows, scores = _soft_nms(line, pool.score, lowest[rows], settings.nms_sigma)
+    if not len(rows):
+        return pool[rows], pool[rows]
     order = np.lexsort((rows, -scores, pool.video[rows]))
     video = pool.video[rows[order]]
     order = order[ranks_within(video) < _limits(pool, settings)[video]]
@@ -139,12 +145,10 @@ def before_and_after_voting(
     return kept, replace(kept, start=start, end=end)
 
 
-def suppress(candidates: Segments, settings: Suppression, least: np.ndarray | None = None) -> Segments:
+def suppress(candidates: Segments, settings: Suppression, least: np.ndarray | float = 0) -> Segments:
     """Soft-NMS within each video and label, then each video's best `max_detections`, best first.
 
     A kept segment's bounds are the mean of the candidates that overlap it by `voting_tiou` or more,
     weighted by their scores before suppression. `least` raises `min_score` for each candidate.
     """
-    least = np.maximum(np.zeros(len(candidates)) if least is None else least, settings.min_score)
-    is_strong = candidates.score >= least
-    return before_and_after_voting(candidates[is_strong], settings, least[is_strong])[1]
+    return before_and_after_voting(candidates, settings, least, all_vote=False)[1]

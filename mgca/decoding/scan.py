@@ -13,7 +13,7 @@ from mgca.features.spans import Spans, Track
 from mgca.segments import Segments
 
 _CELLS_AT_ONCE = 2**21
-_FEWEST_AT_ONCE = 8  # names; each portion of them reads all of the features again
+_FEWEST_AT_ONCE = 4  # names; each portion of them reads all of the features again
 _NOISE = 0.2  # a track that varies by less is flat
 _ENOUGH = 30  # seconds, past which more length is little more evidence
 _TEMPERATURE = 2.5  # a score is the sigmoid of the log-odds over this
@@ -51,21 +51,25 @@ def contrast(values: np.ndarray, spans: Spans, period: float) -> Contrast:
 def best_pairs(evidence: Evidence, video: int, spans: Spans, labels: np.ndarray, scorer: Scorer) -> Segments:
     """Each label's best spans, and the video's best other pairs, scored by log-odds."""
     limit = _KEPT_A_NAME * len(labels) + int(_KEPT_A_SECOND * evidence.durations[video])
-    pair, odds, rank = np.zeros(0, dtype=np.int64), np.zeros(0), np.zeros(0)
+    pair, odds, rank = np.zeros(0, np.int64), np.zeros(0, np.float32), np.zeros(0, np.float32)
     at_once, own = max(_FEWEST_AT_ONCE, _CELLS_AT_ONCE // len(spans)), min(_KEPT_A_NAME, len(spans))
+    worst = -np.inf  # of the pairs that are kept so far
     for first in range(0, len(labels), at_once):
         new = scorer(labels[first : first + at_once]).T
         favoured = new.copy()
         np.put_along_axis(favoured, np.argpartition(new, -own)[:, -own:], np.inf, axis=1)
-        pair = np.append(pair, first * len(spans) + np.arange(new.size))
-        odds, rank = np.append(odds, new), np.append(rank, favoured)
+        better = favoured >= worst
+        pair = np.append(pair, first * len(spans) + np.flatnonzero(better))
+        odds, rank = np.append(odds, new[better]), np.append(rank, favoured[better])
+        del new, favoured, better  # They would stay in memory while the next names are scored.
         if len(pair) > limit:
-            kept = np.argpartition(rank, -limit)[-limit:]
+            kept = np.argpartition(rank, -limit)[-limit:].copy()
             pair, odds, rank = pair[kept], odds[kept], rank[kept]
+            worst = rank.min()
     column, row = np.divmod(pair, len(spans))
     clock, duration = evidence.images[video].clock, evidence.durations[video]
     start, end = (clock.seconds(edge[row] - 0.5).clip(0, duration) for edge in (spans.first, spans.stop))
-    return Segments(np.full(len(row), video), labels[column], start, end, odds)
+    return Segments(np.full(len(row), video), labels[column], start, end, odds.astype(np.float64))
 
 
 def _least_odds(pairs: Segments) -> np.ndarray:

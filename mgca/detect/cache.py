@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from mgca.data.file_index import FileIndex, Item
 from mgca.data.media import feature_clock
 from mgca.data.probes import Facts, Probes
 from mgca.devices import find_devices
+from mgca.errors import InputError
 from mgca.features.encoding import VideoEncoder, VideoTask, encode_and_store, load_encoder
 from mgca.features.fixed_texts import shipped_first
 from mgca.features.keys import text_inputs, video_inputs
@@ -74,14 +76,18 @@ class FeatureCache:
 
     def of_video(self, video: Path, facts: Facts, encoders: Sequence[Encoder]) -> list[Stream]:
         files = {encoder: self.file_of(facts, encoder) for encoder in encoders}
-        if new := {encoder: file for encoder, file in files.items() if not is_stored(file)}:
+        streams = {}
+        for encoder, file in files.items():
+            with suppress(InputError):  # One that is missing or damaged is encoded.
+                streams[encoder] = load_features(file, encoder.signature)
+        if new := {encoder: file for encoder, file in files.items() if encoder not in streams}:
             for encoder in new.keys() - self._encoders.keys():
                 self._encoders[encoder] = load_encoder(encoder, self.device)
             limit_threads()
             task = VideoTask(video, facts["duration"], new)
             with progress_bar(video.name, sum(map(task.steps, new)), "step") as bar:
                 encode_and_store([task], self._encoders, bar.update)
-        streams = {encoder: load_features(file, encoder.signature) for encoder, file in files.items()}
+            streams |= {encoder: load_features(file, encoder.signature) for encoder, file in new.items()}
         return [streams[encoder] for encoder in encoders]
 
 

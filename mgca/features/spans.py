@@ -14,13 +14,16 @@ _STILL = 0.02  # a change of the unit features that is as good as none
 _GROWTH = 2**0.5  # from one length of window to the next
 _STRIDE = 0.25  # of a window's length
 _CELLS_IN_CACHE = 2**16  # Arrays of so many numbers stay in the processor's cache.
-_STEPS_AT_ONCE, _CHANNELS_AT_ONCE = 512, 128
+_STEPS_AT_ONCE, _SPANS_AT_ONCE, _CHANNELS_AT_ONCE = 512, 4096, 128
+
+
+def _runs(rows: int, size: int) -> Iterator[slice]:
+    return (slice(first, first + size) for first in range(0, rows, size))
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:
     """Runs of rows that fit in the processor's cache, where arithmetic is several times faster."""
-    size = max(1, _CELLS_IN_CACHE // width)
-    return (slice(first, first + size) for first in range(0, rows, size))
+    return _runs(rows, max(1, _CELLS_IN_CACHE // width))
 
 
 def in_blocks(
@@ -134,6 +137,9 @@ class Track:
 
         The means over the spans in `less` are subtracted.
         """
+        if len(over) > _SPANS_AT_ONCE:
+            parts = _runs(len(over), _SPANS_AT_ONCE)
+            return np.concatenate([self.mean(over[some], less and less[some]) for some in parts])
         rows, weights = self._terms(over)
         if less is not None:
             other_rows, other_weights = self._terms(less)
@@ -161,7 +167,7 @@ def drift(values: np.ndarray, spans: Spans, period: float) -> np.ndarray:
     (opening, closing), squares = spans.ends(period), np.zeros(len(spans), np.float32)
 
     def add(track: Track) -> None:
-        for some in blocks(len(spans), 16):
+        for some in _runs(len(spans), _SPANS_AT_ONCE):
             moved = track.mean(closing[some], less=opening[some])
             squares[some] += np.einsum("sk,sk->s", moved, moved)
 

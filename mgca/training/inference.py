@@ -19,7 +19,7 @@ from mgca.model.proposals import Proposals
 from mgca.run.job import Worker
 
 _TOP_CLASSES = 3
-_STRETCH = 16384  # steps; a multiple of every level's stride
+_STRETCH = 8192  # steps; a multiple of every level's stride
 
 
 def _propose_in(
