@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import torch
 from builders import ROOT, SYNTHETIC, decoding, params, rows_of, segments, synthetic_store, video
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,6 +26,7 @@ from mgca.training.batches import Samples
 from mgca.training.detector import DetectorTraining
 from mgca.training.inference import propose
 from mgca.training.sizing import print_sizes, sized
+from mgca.training.trainer import threads_for
 from mgca.training.training_set import training_set_of
 
 
@@ -212,3 +214,14 @@ def test_idle_threads_sleep_unless_the_user_says_otherwise(given_policy, policy)
     # The runtime reports PASSIVE also when nothing is set, and then spins for a while.
     assert f"OMP_WAIT_POLICY = '{policy}'" in done.stderr
     assert ("GOMP_SPINCOUNT = '0'" in done.stderr) == (policy == "PASSIVE")
+
+
+def test_a_small_network_trains_on_one_thread_and_the_paper_s_on_all():
+    torch.set_num_threads(2)
+    try:
+        for products, threads in ((8 * 128 * 128**2, 1), (2 * 2304 * 512**2, 2)):
+            with threads_for(products):
+                assert torch.get_num_threads() == threads
+            assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(1)

@@ -15,7 +15,7 @@ from mgca.model.targets import Instances
 from mgca.run.job import Worker
 from mgca.training.batches import Sample, Samples, collate, with_look_of
 from mgca.training.checkpoint import checkpoint_for
-from mgca.training.trainer import fit, seed_everything
+from mgca.training.trainer import fit, seed_everything, threads_for
 from mgca.training.training_set import TrainingSet
 
 _PROBED = 4  # crops
@@ -83,7 +83,8 @@ class DetectorTraining:
             videos, instances = collate([shown(place) for place in batch], worker.device)
             return loss(detector(videos), instances)
 
-        with checkpoint_for(target, rng, worker.device) as checkpoint:
+        rows = self.model.schedule.batch_size * supervision.crop_steps
+        with checkpoint_for(target, rng, worker.device) as checkpoint, threads_for(rows * network.width**2):
             trained, schedule = nn.ModuleList([detector, loss]), self.model.schedule
             losses = fit(
                 trained,

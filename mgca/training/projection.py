@@ -14,7 +14,7 @@ from mgca.model.layers import weights_of
 from mgca.model.mgca_net import Projection, contrastive_loss, draw_candidates
 from mgca.run.job import Worker
 from mgca.training.checkpoint import checkpoint_for
-from mgca.training.trainer import fit, seed_everything
+from mgca.training.trainer import fit, seed_everything, threads_for
 from mgca.training.training_set import TrainingSet
 
 
@@ -53,7 +53,7 @@ class ProjectionTraining:
             return {"contrastive": contrastive_loss(projection(pooled), texts, candidates)}
 
         image = self.training_set.store.signatures["image"]
-        with checkpoint_for(target, rng, worker.device) as checkpoint:
+        with checkpoint_for(target, rng, worker.device) as checkpoint, threads_for(0):
             losses = fit(projection, examples, losses_of, self.model.schedule, rng, worker.tick, checkpoint)
             PROJECTION.save(
                 target, weights_of(projection), losses=losses, encoder=image.encoder, frame=image.frame

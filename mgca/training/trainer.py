@@ -3,7 +3,8 @@
 import ctypes
 import math
 import platform
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from mgca.training.checkpoint import Checkpoint, History
 from mgca.training.weights import Weights
 
 _MAX_GRADIENT_NORM = 1.0
+_PRODUCTS_A_THREAD = 2**26  # multiplications in one layer
 Example = TypeVar("Example")
 
 
@@ -25,6 +27,20 @@ def seed_everything(*seed: int) -> np.random.Generator:
     rng = np.random.default_rng(seed)
     torch.manual_seed(int(rng.integers(2**63)))
     return rng
+
+
+@contextmanager
+def threads_for(products: int) -> Iterator[None]:
+    """Only as many threads as a layer of so many multiplications keeps busy.
+
+    Waking a thread for each operation of a small network takes longer than the operation.
+    """
+    before = torch.get_num_threads()
+    torch.set_num_threads(max(1, min(before, products // _PRODUCTS_A_THREAD)))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def rate_factor(step: int, warmup: int, total: int) -> float:
