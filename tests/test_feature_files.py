@@ -1,7 +1,10 @@
 """Features that were computed elsewhere."""
 
+import gc
 import json
 import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import numpy as np
@@ -206,3 +209,19 @@ def test_a_stated_share_of_videos_may_be_missing(root):
     dataset, findings, _ = inspected(root, {"clock": "spread"}, Layout(max_unusable_share=0.4))
     assert ([video.name for video in dataset.videos], findings.errors) == (["-a", "c"], [])
     assert any("1 of 3 videos cannot be used" in warning for warning in findings.warnings)
+
+
+def test_arrays_are_read_on_several_threads_while_garbage_is_collected(tmp_path):
+    def switch_threads(*_):
+        time.sleep(0)
+
+    np.save(path := tmp_path / "a.npy", np.ones((3, 2)))
+    thresholds = gc.get_threshold()
+    gc.callbacks.append(switch_threads)
+    gc.set_threshold(5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert sum(pool.map(lambda _: read_array(path).sum(), range(500))) == 3000
+    finally:
+        gc.callbacks.remove(switch_threads)
+        gc.set_threshold(*thresholds)

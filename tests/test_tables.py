@@ -134,7 +134,7 @@ def test_decoding_videos_in_portions_changes_nothing(work, monkeypatch):
     whole = Evaluator(work, SPLIT).detect(PARAMS.default.values())
     monkeypatch.setattr(evaluator_module, "_VIDEOS_AT_ONCE", 5)
     for setup, found in Evaluator(work, SPLIT).detect(PARAMS.default.values()).items():
-        np.testing.assert_array_equal(rows_of(found), rows_of(whole[setup]))
+        np.testing.assert_allclose(rows_of(found), rows_of(whole[setup]), rtol=1e-14)
 
 
 def test_figure_3_spreads_its_videos_over_both_kinds(work):

@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Mapping
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from mgca.errors import InputError
 from mgca.io.storage import about_file, read_file
 
 SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".safetensors", ".h5", ".hdf5")
+_parsing = Lock()  # NumPy parses its header as Python, which Python 3.11 cannot do on two threads at once.
 
 
 def hdf5_members(path: Path) -> list[str]:
@@ -62,7 +64,7 @@ def _from_torch(path: Path, key: str | None) -> np.ndarray:
 
 def _read(path: Path, member: str, key: str | None) -> np.ndarray:
     if path.suffix.lower() in (".npy", ".npz"):
-        with path.open("rb") as file:
+        with _parsing, path.open("rb") as file:
             return np.asarray(_chosen(np.load(file, allow_pickle=False), key))
     if path.suffix.lower() in (".pt", ".pth", ".safetensors"):
         return _from_torch(path, key)
