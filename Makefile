@@ -24,6 +24,7 @@ lint: install
 
 bench: install
 	.venv/bin/python -m benchmarks
+	$(if $(VIDEO),.venv/bin/python -m benchmarks.recordings "$(VIDEO)" $(ASK))
 
 gpu: install
 	.venv/bin/python -m benchmarks.gpu

@@ -112,3 +112,12 @@ def test_outside_a_project_clean_frees_the_cache_and_nothing_else(cache, tmp_pat
     assert {path.name for path in cache.iterdir()} == {"notes.txt", "written"}
     assert "Freed 0.0" not in capsys.readouterr().out
     main(command)  # Its own output is still known, and needs no --force.
+
+
+def test_in_a_project_s_subfolder_clean_leaves_the_cache(cache, tmp_path, monkeypatch):
+    (tmp_path / "dvc.yaml").touch()
+    ARRAY.save(kept := cache / f"{'0' * 32}.safetensors", {})
+    monkeypatch.chdir(cache)
+    with pytest.raises(SystemExit, match="within the project"):
+        main(["clean"])
+    assert kept.exists()

@@ -1,8 +1,8 @@
 """Features that were computed elsewhere."""
 
-import gc
 import json
 import os
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -211,17 +211,16 @@ def test_a_stated_share_of_videos_may_be_missing(root):
     assert any("1 of 3 videos cannot be used" in warning for warning in findings.warnings)
 
 
-def test_arrays_are_read_on_several_threads_while_garbage_is_collected(tmp_path):
-    def switch_threads(*_):
-        time.sleep(0)
+def test_no_two_threads_parse_a_numpy_header_at_once(tmp_path, monkeypatch):
+    busy, load = threading.Lock(), np.load
+
+    def like_python_3_11(*arguments, **keys):
+        assert busy.acquire(blocking=False), "AST constructor recursion depth mismatch"
+        time.sleep(0.01)
+        busy.release()
+        return load(*arguments, **keys)
 
     np.save(path := tmp_path / "a.npy", np.ones((3, 2)))
-    thresholds = gc.get_threshold()
-    gc.callbacks.append(switch_threads)
-    gc.set_threshold(5)
-    try:
-        with ThreadPoolExecutor(4) as pool:
-            assert sum(pool.map(lambda _: read_array(path).sum(), range(500))) == 3000
-    finally:
-        gc.callbacks.remove(switch_threads)
-        gc.set_threshold(*thresholds)
+    monkeypatch.setattr(np, "load", like_python_3_11)
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(lambda _: read_array(path).sum(), range(8))) == 48

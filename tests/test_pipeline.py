@@ -89,8 +89,9 @@ def test_metrics_read_as_a_table_with_a_line_for_each_row(finished):
     assert max(map(len, [header, *lines])) + len("activitynet") - len("demo") <= 140
 
 
-def test_written_detections_score_as_the_metrics_say(finished):
-    files = "work/demo/prepared/annotations.csv", "work/demo/detections/open_vocabulary/MGCA-Net/75_1.json"
+@pytest.mark.parametrize("truth", ["prepared/annotations.csv", "detections/truth.json"])
+def test_written_detections_score_as_the_metrics_say(truth, finished):
+    files = f"work/demo/{truth}", "work/demo/detections/open_vocabulary/MGCA-Net/75_1.json"
     output = finished.run("mgca", "score", *files, "--json")
     row = finished.read("metrics/demo/details/open_vocabulary.json")["rows"][0]
     assert json.loads(output[output.index("{") :])["mAP"] == approx(

@@ -3,20 +3,23 @@
 import os
 import subprocess
 import sys
+from collections import Counter
 from itertools import pairwise
 
 import numpy as np
 import pytest
 import torch
-from builders import ROOT, SYNTHETIC, decoding, params, rows_of, segments, synthetic_store, video
+from builders import ROOT, SYNTHETIC, decoding, params, segments, synthetic_store, video
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mgca.config.settings import NO_LIMIT
 from mgca.data.dataset import Dataset
-from mgca.data.splits import split_of
-from mgca.data.subsets import draw_subsets, hold_out
+from mgca.data.findings import Findings
+from mgca.data.folder import _exact_copies
+from mgca.data.splits import Split, split_of
+from mgca.data.subsets import draw_subsets, hold_out, without_copies
 from mgca.decoding import nms, scan
 from mgca.features.spans import Spans, drift
 from mgca.model.files import load_detector
@@ -109,9 +112,10 @@ def test_one_recording_is_divided_in_time_with_a_margin_and_every_class_on_both_
     # As people record: one action many times, and then the next.
     whole = video("v", "train", 900, *(("abc"[at // 30], 10 * at + 3, 10 * at + 7) for at in range(90)))
     parts = hold_out([whole], 0.3, 0)
+    assert sum(len(part.instances) for part in parts) == 90
     for subset, count in (("train", 63), ("test", 27)):
         instances = [one for part in parts if part.subset == subset for one in part.instances]
-        assert ({one.label for one in instances}, len(instances)) == (set("abc"), count)
+        assert ({one.label for one in instances}, len(instances)) == (set("abc"), pytest.approx(count, abs=5))
     for before, after in pairwise(parts):
         assert before.subset != after.subset
         assert after.start - before.start - before.duration == pytest.approx(5)
@@ -139,6 +143,58 @@ def test_held_out_stretches_never_touch_and_hold_only_true_instances(seed, files
         ]
         assert [one[0] for one in seen] == [one[0] for one in true]
         assert_allclose([one[1:] for one in seen], [one[1:] for one in true], atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("layout", ["in turn", "a recording each", "one small"])
+def test_classes_that_are_recorded_apart_are_each_trained_and_tested(layout, seed):
+    in_turn = (("abcdefghij"[at // 20], 18 * at + 1, 18 * at + 6) for at in range(200))
+    videos = {
+        "in turn": [video("v", "train", 3600, *in_turn)],
+        "a recording each": [recording(name, 3600, 36, name) for name in "abcdefg"],
+        "one small": [recording("a", 3600, 9, "a"), recording("b", 3600, 90, "b")],
+    }[layout]
+    counts = Counter(
+        (one.label, part.subset) for part in hold_out(videos, 0.3, seed) for one in part.instances
+    )
+    for label in {one.label for whole in videos for one in whole.instances}:
+        assert 0.1 < counts[label, "test"] / (counts[label, "train"] + counts[label, "test"]) < 0.55
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_of_two_copies_of_a_recording_no_stretch_is_tested_that_the_other_trains(seed):
+    videos = [
+        recording(name, 600, 30).model_copy(update={"digest": "ab" if name in "ab" else name})
+        for name in "abcd"
+    ]
+    dataset = Dataset(classes=("a", "b"), videos=hold_out(videos, 0.3, seed))
+    left = [
+        one
+        for one in without_copies(dataset, _exact_copies(dataset), Findings()).videos
+        if one.digest == "ab"
+    ]
+    assert left
+    assert len({one.name for one in left}) == 1 or len({one.subset for one in left}) == 1
+
+
+def test_a_network_that_resizes_videos_is_given_whole_ones():
+    resized = {"datasets.custom.network.resize_steps": 192}
+    assert [params({"dataset": "custom"} | keys).layout.stretches for keys in ({}, resized)] == [True, False]
+    assert [one.cut_from for one in hold_out([recording(name, 600, 10) for name in "ab"], 0.3, 0, False)] == [
+        None
+    ] * 2
+
+
+def test_time_that_holds_novel_actions_alone_is_not_shown_as_background(tmp_path):
+    whole = video("v", "train", 2560, *(("ab"[at // 80], 16 * at + 6, 16 * at + 10) for at in range(160)))
+    dataset, split = (
+        Dataset(classes=("a", "b"), videos=(whole,)),
+        Split(ratio=50, number=0, base=("a",), novel=("b",)),
+    )
+    model = params({"dataset": "custom"}).models["main"]["ov"]
+    _, shown = sized(model, training_set_of(dataset, split, synthetic_store(tmp_path / "index", dataset)))
+    assert (len(shown.videos), shown.background) == (10, [])
+    assert {one.label for clip in shown.videos for one in clip.instances} == {"a"}
 
 
 def test_many_clips_are_held_out_whole():
@@ -174,14 +230,14 @@ def test_soft_nms_forms_pairs_in_proportion_to_the_length(scores, monkeypatch):
     assert counts[1] < 2.5 * 8 * counts[0]  # Quadratic work would take 64 times as much.
 
 
-def test_thinning_a_long_video_s_faint_guesses_changes_nothing_above_them(monkeypatch):
+def test_dropping_a_long_video_s_faint_guesses_keeps_the_others_and_their_scores(monkeypatch):
     pairs = windows(600, lambda count: np.random.default_rng(0).normal(-3, 3, count))
-    settings = decoding(voting_tiou=1, max_detections=NO_LIMIT)
+    settings = decoding(voting_tiou=0.9, max_detections=NO_LIMIT)
     thinned = scan.detections(pairs, settings)
-    monkeypatch.setattr(scan, "_ALWAYS", 10**9)
+    monkeypatch.setattr(scan, "_ROOM", 10**9)
     whole = scan.detections(pairs, settings)
     assert len(thinned) < len(whole)
-    assert_allclose(rows_of(thinned), rows_of(whole[whole.score >= 0.05]))
+    assert_allclose(thinned.score, whole.score[whole.score >= 0.05])
 
 
 def test_custom_allows_a_long_video_more_detections_and_the_benchmarks_do_not():

@@ -12,7 +12,8 @@ from mgca.io.files import cache_folder, remove_partial_files
 from mgca.io.storage import about_file
 from mgca.run.reuse import Store
 
-_KEYED = re.compile(r"[0-9a-f]{32}(\.\w+)+")  # MGCA_CACHE may name a folder that holds other files too.
+_KEYED = re.compile(r"[0-9a-f]{32}(\.\w+)+")
+_CACHED = (".safetensors", ".checkpoint", ".json", ".jsonl")  # MGCA_CACHE may hold other files too.
 
 
 def _kind(file: Path) -> str:
@@ -62,7 +63,7 @@ def _free(folder: Path, files: Collection[Path], unused: Collection[Path], dry_r
 
 def run(args: Namespace) -> None:
     """In a project it frees the stores, and anywhere else the user's cache."""
-    cached = set(_keyed_files(cache_folder()))
+    cached = {file for file in _keyed_files(cache_folder()) if file.suffix in _CACHED}
     if Path("dvc.yaml").exists():
         freed = 0
         for store in map(Store, sorted(Path("work").glob("*/store"))):
@@ -70,6 +71,8 @@ def run(args: Namespace) -> None:
             freed += _free(store.folder, files, _unused(store, files), args.dry_run)
         if size := sum(file.stat().st_size for file in cached):
             print(f"{cache_folder()} holds {size / 1e6:.1f} MB. To free that, run this outside a project.")
+    elif projects := [folder for folder in Path.cwd().parents if (folder / "dvc.yaml").exists()]:
+        raise InputError(f"This is within the project {projects[0]}. Run it there, or outside any project.")
     else:
         freed = _free(cache_folder(), cached, cached, args.dry_run)
     print(f"{'Would free' if args.dry_run else 'Freed'} {freed / 1e6:.1f} MB.")

@@ -14,12 +14,13 @@ from mgca.detect.api import ActionFinder, Answer
 from mgca.detect.cache import holds_one_video
 from mgca.detect.clips import prepare_folder, write_clips
 from mgca.detect.naming import named
-from mgca.detect.overwriting import digest, is_replaceable, not_ours, require_no_input, save
+from mgca.detect.overwriting import is_replaceable, not_ours, require_no_input, save
 from mgca.detect.totals import totals
 from mgca.detect.writers import SUFFIXES, files_of, write
 from mgca.errors import Guard, InputError, batch
 from mgca.io.files import cache_folder, require_writable
 from mgca.io.frame_folder import numbered_series
+from mgca.io.storage import file_digest
 from mgca.run.meaning import load_meanings, save_meanings
 from mgca.run.reuse import key_of
 
@@ -63,7 +64,7 @@ def _check_outputs(args: Namespace, videos: Mapping[str, Path], inputs: Sequence
             raise not_ours(file, "-o")
     if args.clips and args.examples:  # A later run would take the unchecked clips for examples.
         require_no_input([args.clips], [args.examples], "--clips")
-    return {digest(file) for file in files if args.force and file.is_file()}
+    return {file_digest(file) for file in files if args.force and file.is_file()}
 
 
 def _check_features(args: Namespace, videos: Mapping[str, Path]) -> None:

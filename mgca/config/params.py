@@ -30,7 +30,7 @@ _TRAINED: dict[str, type[Frozen]] = {"network": Network, "schedule": Schedule, "
 _TRAINING_KEYS = {"n_neg", "seed"}.union(*(section.model_fields for section in _TRAINED.values()))
 _LEAST = {"levels": 4, "crop_steps": 128, "epochs": 40}  # under `auto`
 _TOP_DECODING_KEYS = ("lambda_base", "lambda_retain", "n_coarse")
-_OPTIONAL_KEYS = {"frame", "backbone", "extra_heads", "without", "limit_seconds"}
+_OPTIONAL_KEYS = {"frame", "backbone", "extra_heads", "without", "limit_seconds", "stretches"}
 _BEST_KEYS = {"model", *Decoding.model_fields}
 _ROW_KEYS = {"name", "task", "best", "against", *_BEST_KEYS}
 
@@ -79,7 +79,9 @@ class Params:
         self.block = declared.datasets[declared.dataset]
         self.folder = declared.data_root / declared.dataset
         self.in_force: dict[str, Overrides] = {}  # each section, as the block leaves it
-        self.layout = self._section(Layout, "layout")
+        # A network that resizes each video would see a stretch at another scale than its recording.
+        is_resized = (declared.defaults.network | self.block.network).get("resize_steps")
+        self.layout = self._section(Layout, "layout", unless_set={"stretches": not is_resized})
         frame = {"frame": "centre" if self.block.benchmark else "whole"}
         self.features = self._section(Features, "features", unless_set=frame)
         self.scoring = self._section(Scoring, "scoring")

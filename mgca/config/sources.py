@@ -31,6 +31,7 @@ class Layout(Frozen):
     fps: Positive | None = None
     test_share: Annotated[Real, Field(gt=0, lt=1)] = 0.3
     validation_share: Rate = 0
+    stretches: bool = True  # A drawn test set may hold stretches of long recordings.
     skip_videos: tuple[str, ...] = ()
     skip_labels: tuple[str, ...] = ()
     drop_bad_instances: bool = False

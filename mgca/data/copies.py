@@ -1,12 +1,13 @@
 """Test videos that are training videos again, even re-encoded."""
 
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 
-from mgca.data.dataset import Dataset, Subset, Video
+from mgca.data.dataset import Dataset, Video
+from mgca.data.subsets import copies_among
 from mgca.io.video import frames_at
 
 _SECONDS = 0.25  # by which a copy's length may differ
@@ -25,21 +26,16 @@ def outline(path: Path, duration: float) -> np.ndarray:
 
 
 def find_copies(dataset: Dataset) -> dict[str, str]:
-    """Each such test video's name, with that of its original. Only videos of equal length are read.
+    """Each such test video's name, with that of its original. Only videos of equal length are read."""
+    trained = [video for video in dataset.subset("train") if video.path]
+    durations, known = np.array([video.whole_duration for video in trained]), cache(outline)
 
-    Of two copies that both have stretches in training, the first is the original.
-    """
-    originals, tested = ([one for one in dataset.subset(subset) if one.path] for subset in get_args(Subset))
-    durations, known = np.array([video.whole_duration for video in originals]), cache(outline)
+    def is_copy(video: Video, original: Video) -> bool:
+        one, other = (known(Path(str(each.path)), each.whole_duration) for each in (video, original))
+        return bool(one @ other > _SAME)
 
-    def is_same(video: Video, other: Video) -> bool:
-        if video.name == other.name:
-            return True
-        first, second = (known(Path(str(each.path)), each.whole_duration) for each in (video, other))
-        return bool(first @ second > _SAME)
+    def same_as(video: Video) -> Iterator[Video]:
+        as_long = (trained[at] for at in np.flatnonzero(np.abs(durations - video.whole_duration) <= _SECONDS))
+        return (one for one in as_long if video.path and one.name != video.name and is_copy(video, one))
 
-    def original_of(video: Video) -> str:
-        as_long = np.flatnonzero(np.abs(durations - video.whole_duration) <= _SECONDS)
-        return next((originals[at].name for at in as_long if is_same(video, originals[at])), video.name)
-
-    return {video.name: original for video in tested if (original := original_of(video)) != video.name}
+    return copies_among(dataset, same_as)

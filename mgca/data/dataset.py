@@ -84,7 +84,7 @@ class Dataset(Frozen):
                 sum(bool(one.cut_from) for one in videos),
                 sum(len(one.instances) for one in videos),
             )
-            parts = f" ({stretches} of them stretches of recordings)" * bool(stretches)
+            parts = f" ({stretches} cut from recordings)" * bool(stretches)
             return f"{len(videos)} {subset} videos{parts} with {instances} instances"
 
         return f"{len(self.classes)} classes, {count('train')}, {count('test')}"

@@ -16,7 +16,7 @@ from mgca.data.media import MediaReader, Needs
 from mgca.data.names import in_any_case, is_class, is_code, name_key, spellings
 from mgca.data.probes import Probes
 from mgca.data.sheet import read_sheet
-from mgca.data.subsets import stated_subsets, validation_set, without_copies
+from mgca.data.subsets import copies_among, stated_subsets, with_drawn_test, without_copies
 from mgca.errors import InputError
 from mgca.io.files import read_text
 from mgca.limits import require_few_classes
@@ -114,12 +114,19 @@ def _remark_on_classes(dataset: Dataset, path: Path, findings: Findings) -> None
 
 
 def _exact_copies(dataset: Dataset) -> dict[str, str]:
-    trained = {video.digest: video.name for video in dataset.subset("train") if video.digest}
-    return {
-        video.name: trained[video.digest]
-        for video in dataset.subset("test")
-        if video.digest in trained and trained[video.digest] != video.name
-    }
+    trained = defaultdict(list)
+    for video in dataset.subset("train"):
+        trained[video.digest].append(video)
+    return copies_among(dataset, lambda video: trained[video.digest] if video.digest else [])
+
+
+def _what_was_drawn(before: Dataset, after: Dataset) -> str:
+    tested = after.subset("test")
+    if not any(video.cut_from for video in after.videos):
+        return f"{len(tested)} videos are drawn for testing"
+    lost = sum(len(one.instances) for one in before.videos) - sum(len(one.instances) for one in after.videos)
+    margins = f". The margins between stretches leave out {lost} instances" * (lost > 0)
+    return f"these are drawn for testing: {'; '.join(first_few([one.title for one in tested], 10))}{margins}"
 
 
 def read_folder(
@@ -173,14 +180,10 @@ def read_folder(
         ),
     )
     if not stated:
-        dataset = validation_set(dataset, layout.test_share, seed)
-        tested = dataset.subset("test")
-        drawn = f"{len(tested)} videos"
-        if any(video.cut_from for video in tested):
-            drawn = f"these stretches of time ({'; '.join(video.title for video in tested)})"
-        findings.warnings.append(f"{path}: gives no subsets, so {drawn} are drawn for testing.")
+        whole, dataset = dataset, with_drawn_test(dataset, layout.test_share, seed, layout.stretches)
+        findings.warnings.append(f"{path}: gives no subsets, so {_what_was_drawn(whole, dataset)}.")
     if layout.validation_share:
-        dataset = validation_set(dataset, layout.validation_share, seed)
+        dataset = with_drawn_test(dataset, layout.validation_share, seed, layout.stretches)
         findings.warnings.append(
             f"{path}: validation_share is set, so training videos stand in for the test ones."
         )

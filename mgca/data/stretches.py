@@ -1,5 +1,6 @@
 """Cutting long recordings into stretches of time, so that part of one can be held out."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 
@@ -7,37 +8,61 @@ import numpy as np
 
 from mgca.data.dataset import Instance, Subset, Video
 
-_BLOCKS = 10  # A dataset is cut until no block holds much more than one in so many of its instances.
-_SHORTEST = 30  # seconds; a block is shorter only if the dataset has no other labelled video
-_FEWEST = 3  # blocks in a dataset's only labelled video
+_LARGE = 0.15  # A video is cut if it holds this share of all instances, or most of those of a class.
+_FEWEST_OF_A_CLASS = 6  # instances; no video is cut for the sake of a rarer class
+_BLOCKS, _BLOCKS_A_CLASS = 10, 7  # A block holds about a tenth of all instances, and a seventh of a class.
+_SHORTEST_VIDEO = 60  # seconds; a shorter one is cut only if the dataset has no other labelled video
+_SHORTEST_BLOCK = 20  # seconds, or a quarter of the labelled time if that is less
 _MARGIN = 5  # seconds that are left out between a training and a test stretch
 
 
-def _cuts(video: Video, blocks: int) -> list[float]:
-    """Times that part the instances into about equal numbers, each in the widest pause that is near."""
-    start, end = np.array(sorted((one.start, one.end) for one in video.instances)).T
-    pause = start[1:] - np.maximum.accumulate(end)[:-1]  # before each instance but the first
-    each, cuts = len(start) / blocks, set()
-    for block in range(1, blocks):
-        first, last = (round(each * (block + side / 4)) - 1 for side in (-1, 1))
-        widest = first + int(pause[first : last + 1].argmax())
-        cuts.add(float(start[widest + 1] - max(0, pause[widest]) / 2))
+def _full_at(instances: Sequence[Instance], counts: Counter[str]) -> list[int]:
+    """The place of each instance before which a block is full. `counts` are those of the whole dataset."""
+    places, held, most = [0], Counter[str](), counts.total() / _BLOCKS
+    shortest = min(_SHORTEST_BLOCK, (instances[-1].start - instances[0].start) / 4)
+    for place, one in enumerate(instances):
+        room = counts[one.label] / (_BLOCKS_A_CLASS if counts[one.label] >= _FEWEST_OF_A_CLASS else 1)
+        is_full = held[one.label] >= room or place - places[-1] >= most
+        if is_full and one.start - instances[places[-1]].start > shortest:
+            places.append(place)
+            held.clear()
+        held[one.label] += 1
+    return places[1:]
+
+
+def _cuts(video: Video, counts: Counter[str]) -> list[float]:
+    """The times between the video's blocks. Each lies in the widest pause near where a block is full."""
+    instances = sorted(video.instances, key=lambda one: one.start)
+    start, end = np.array([(one.start, one.end) for one in instances]).T
+    pause = np.append(0, start[1:] - np.maximum.accumulate(end)[:-1])  # before each instance
+    places, cuts = [0, *_full_at(instances, counts), len(instances)], set()
+    for before, place, after in zip(places, places[1:], places[2:], strict=False):
+        near = range(place - (place - before) // 4, place + (after - place) // 4 + 1)
+        widest = max(near, key=lambda at: (round(pause[at], 3), -abs(at - place)))
+        cuts.add(float(start[widest] - max(0, pause[widest]) / 2))
     return sorted(cuts - {0})
 
 
 def block_edges(videos: Sequence[Video]) -> list[list[float]]:
     """For each video, the times from 0 to its end that part it into blocks. Most clips are one block."""
-    total, edges = sum(len(video.instances) for video in videos), []
+    counts, edges = Counter(one.label for video in videos for one in video.instances), []
+    total = counts.total()
     for video in videos:
-        count = len(video.instances)
-        blocks = min(round(_BLOCKS * count / max(1, total)), int(video.duration / _SHORTEST))
-        blocks = min(max(blocks, _FEWEST if count == total else 1), count)
-        edges.append([0, *(_cuts(video, blocks) if blocks > 1 else []), video.duration])
+        own, cuts = Counter(one.label for one in video.instances), []
+        is_large = own.total() >= _LARGE * total or any(
+            _FEWEST_OF_A_CLASS <= counts[label] < 2 * count for label, count in own.items()
+        )
+        if own and is_large and (own.total() == total or video.duration >= _SHORTEST_VIDEO):
+            cuts = _cuts(video, counts)
+        edges.append([0, *cuts, video.duration])
     return edges
 
 
 def _between(video: Video, start: float, end: float, margin: float) -> Video:
-    """An inner edge gives up half of the margin, and then any scrap of an instance that it would leave."""
+    """The stretch between two cuts, less half of the margin at each.
+
+    If an instance reaches only a little into it, the stretch ends before that instance.
+    """
     if start > 0:
         start += margin / 2
         start = max(

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import pairwise
 
 from mgca.data.dataset import Dataset, Subset, Video
@@ -63,9 +63,10 @@ def draw_subsets(labels: Mapping[str, Collection[str]], test_share: float, seed:
     return subsets
 
 
-def hold_out(videos: Sequence[Video], share: float, seed: int) -> tuple[Video, ...]:
-    """The videos with drawn subsets. One that holds many of the instances is drawn in blocks of time."""
-    edges, labels = block_edges(videos), dict[str, set[str]]()
+def hold_out(videos: Sequence[Video], share: float, seed: int, stretches: bool = True) -> tuple[Video, ...]:
+    """The videos with drawn subsets. With `stretches`, one that holds many instances is drawn in blocks."""
+    edges = block_edges(videos) if stretches else [[0, video.duration] for video in videos]
+    labels: dict[str, set[str]] = {}
     names: list[list[str]] = []
     for video, own in zip(videos, edges, strict=True):
         names.append(
@@ -84,9 +85,22 @@ def hold_out(videos: Sequence[Video], share: float, seed: int) -> tuple[Video, .
     )
 
 
-def validation_set(dataset: Dataset, share: float, seed: int) -> Dataset:
-    """The training videos alone, of which a share stand in for the test videos."""
-    return dataset.model_copy(update={"videos": hold_out(dataset.subset("train"), share, seed)})
+def with_drawn_test(dataset: Dataset, share: float, seed: int, stretches: bool) -> Dataset:
+    """The training videos alone, of which a share become the test videos."""
+    return dataset.model_copy(update={"videos": hold_out(dataset.subset("train"), share, seed, stretches)})
+
+
+def copies_among(dataset: Dataset, same_as: Callable[[Video], Iterable[Video]]) -> dict[str, str]:
+    """The name of each test video that copies a training video, with the name of that one.
+
+    `same_as` gives the training videos that show the same. Where both have test stretches, one stays.
+    """
+    originals: dict[str, str] = {}
+    for video in dataset.subset("test"):
+        others = (one.name for one in same_as(video) if one.name != video.name and one.name not in originals)
+        if original := next(others, None):
+            originals[video.name] = original
+    return originals
 
 
 def without_copies(dataset: Dataset, originals: Mapping[str, str], findings: Findings) -> Dataset:

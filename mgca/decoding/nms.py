@@ -12,7 +12,7 @@ _SLACK = 1e-6  # seconds
 _VOTES_AT_ONCE, _LOWERED_AT_ONCE = 1024, 2**15  # segments
 _BANDS, _SMALLEST_BAND = 32, 2**14  # A band of scores holds this part of the candidates, or at least so many.
 _PIECE = 3  # A piece of the line is so many times as long as the run that a segment overlaps.
-_SCATTER = 40503  # 2**16 over the golden ratio
+_SCATTER = 40503  # Its multiples modulo 2**16 are spread evenly, in no order.
 
 
 class _Line(NamedTuple):

@@ -19,7 +19,7 @@ _ENOUGH = 30  # seconds, past which more length is little more evidence
 _TEMPERATURE = 2.5  # a score is the sigmoid of the log-odds over this
 _KEPT_A_NAME, _KEPT_A_SECOND = 24, 60  # pairs of a span and a name that go on to suppression
 _FAINT = 0.05 / 0.95  # the odds of a score of 0.05
-_ALWAYS = 2000  # A name has room for so many guesses in a video, however faint, and for one more a second.
+_ROOM = 2000  # Faint guesses are dropped only if a name has more than so many, plus one for each second.
 
 Scorer = Callable[[np.ndarray], np.ndarray]  # from some labels to their log-odds [spans, labels]
 
@@ -76,9 +76,9 @@ def _least_odds(pairs: Segments) -> np.ndarray:
     """For each pair, the odds under which it is dropped. In hours of video, faint guesses take most time."""
     group = pairs.video * (pairs.label.max(initial=0) + 1) + pairs.label
     least = np.zeros(len(pairs))
-    for crowded in np.flatnonzero(np.bincount(group) > _ALWAYS):
+    for crowded in np.flatnonzero(np.bincount(group) > _ROOM):
         own = np.flatnonzero(group == crowded)
-        if len(own) > (room := _ALWAYS + int(pairs.end[own].max())):
+        if len(own) > (room := _ROOM + int(pairs.end[own].max())):
             least[own] = min(_FAINT, np.partition(pairs.score[own], -room)[-room])
     return least
 

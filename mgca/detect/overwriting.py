@@ -1,6 +1,5 @@
 """Which files `mgca detect` may replace: only those that it wrote, and that nobody has changed since."""
 
-import hashlib
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from itertools import count
@@ -8,15 +7,11 @@ from pathlib import Path
 
 from mgca.errors import InputError
 from mgca.io.files import cache_folder, write_text
-
-
-def digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+from mgca.io.storage import file_digest
 
 
 def _record(path: Path) -> Path:
-    return cache_folder() / "written" / digest(path)
+    return cache_folder() / "written" / file_digest(path)
 
 
 def remember(path: Path) -> None:
@@ -61,7 +56,7 @@ def require_no_input(outputs: Iterable[Path], inputs: Iterable[Path], option: st
 def save(path: Path, text: str, forced: Collection[str]) -> None:
     """Beside `path`, if that was edited during the run. `forced` holds the digests that `--force` gave up."""
     target = path
-    if not (is_replaceable(path) or (path.is_file() and digest(path) in forced)):
+    if not (is_replaceable(path) or (path.is_file() and file_digest(path) in forced)):
         others = (path.with_stem(f"{path.stem}.new{number}") for number in count(1))
         target = next(one for one in others if not one.exists())
     write_text(target, text)

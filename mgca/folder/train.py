@@ -14,7 +14,7 @@ from mgca.data.dataset import Dataset
 from mgca.data.findings import Findings, first_few
 from mgca.data.inspection import Expectations, inspect
 from mgca.data.probes import Probes
-from mgca.data.subsets import validation_set, without_copies
+from mgca.data.subsets import with_drawn_test, without_copies
 from mgca.detect.cache import limit_threads
 from mgca.detect.model_file import ModelFile
 from mgca.detect.shortlist import CUT
@@ -101,7 +101,7 @@ def train_on_folder(folder: Path, output: Path, params: Params, device: str) -> 
         fill_features(dataset, params, work, lambda: pool)
         features, cut = FeatureStore(work.feature_index), None
 
-        trial = validation_set(dataset, _HELD_OUT, params.declared.split_seed)
+        trial = with_drawn_test(dataset, _HELD_OUT, params.declared.split_seed, params.layout.stretches)
         if trial.annotated("test") & trial.annotated("train"):
             model = _trained(trial, "a model to choose the cut by", params, work, pool)
             cut = _cut_of(HeldOut(trial, features), model, device)

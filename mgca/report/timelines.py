@@ -87,9 +87,10 @@ def _axis(video: Video) -> Image.Image:
     band = _band(2 * _LANE, "seconds")
     draw, least = ImageDraw.Draw(band), video.duration / _TICKS
     steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(least))
-    for seconds in np.arange(0, video.duration, steps[steps >= least][0]):
-        draw.line((_x(seconds, video), 0, _x(seconds, video), 3), "gray")
-        draw.text((_x(seconds, video), _LANE / 2), f"{seconds:g}", "black", _font(), "mm")
+    step = steps[steps >= least][0]
+    for seconds in np.arange(np.ceil(video.start / step) * step, video.start + video.duration, step):
+        draw.line((x := _x(seconds - video.start, video), 0, x, 3), "gray")
+        draw.text((x, _LANE / 2), f"{seconds:g}", "black", _font(), "mm")
     return band
 
 

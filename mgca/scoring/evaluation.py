@@ -4,13 +4,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from mgca.config.params import Params
 from mgca.config.tables import Row, Setup, Table
+from mgca.data.dataset import Dataset, Video
 from mgca.decoding.decode import as_read
-from mgca.io.files import copy_file, write_text
+from mgca.io.files import copy_file, write_json, write_text
 from mgca.io.storage import ARRAY
 from mgca.run.reuse import is_stored, key_of
 from mgca.run.workspace import Workspace
@@ -31,6 +33,18 @@ def _write_detections(path: Path, evaluator: Evaluator, setup: Setup, found: Seg
         video = evaluator.videos[index]
         videos[video.name].append((evaluator.classes[label], video.start + start, video.start + end, score))
     write_text(path, predictions_as_json(videos))
+
+
+def _write_truth(path: Path, videos: Iterable[Video]) -> None:
+    """The instances that the detections are scored against, in ActivityNet's layout."""
+    database: dict[str, dict[str, Any]] = {}
+    for video in videos:
+        listed = database.setdefault(video.name, {"duration": video.whole_duration, "annotations": []})
+        listed["annotations"] += [
+            {"label": one.label, "segment": [video.start + one.start, video.start + one.end]}
+            for one in video.instances
+        ]
+    write_json(path, {"database": database}, indent=None)
 
 
 def _score(
@@ -105,6 +119,8 @@ def score_tables(
     rows = {work.detections / table.name / row.slug: row.setup for table in tables for row in table.rows}
     defaults = [params.default[setup.task] for setup in rows.values()]
     scores = score_setups([*rows.values(), *defaults], params, work, rows if keep_detections else None)
+    if keep_detections:
+        _write_truth(work.detections / "truth.json", Dataset.load(work.dataset).subset("test"))
     return [
         TableResult(
             name=table.name,

@@ -55,10 +55,8 @@ def _as_clips(model: Model, training_set: TrainingSet) -> TrainingSet:
     if not model.network.resize_steps:
         crop, store = model.supervision.crop_steps, training_set.store
         clips = [clip for video in clips for clip in _clips_of(video, crop * store.clock(video).period)]
-    labelled, background = (
-        [one for one in clips if one.instances],
-        [one for one in clips if not one.instances],
-    )
+    labelled = [clip for clip in clips if clip.instances]
+    background = [clip for clip in clips if not clip.instances and training_set.is_complete]
     return replace(training_set, videos=labelled, background=background, balanced=True)
 
 

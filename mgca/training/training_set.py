@@ -16,6 +16,7 @@ class TrainingSet:
     store: FeatureStore
     stream: tuple[int, int]  # gives each split its own random numbers, the same for all of its models
     background: Sequence[Video] = ()  # the training videos that are listed as holding no action, at 100% base
+    is_complete: bool = False  # Every class is base, so unlabelled time holds no novel action.
     balanced: bool = False  # An epoch then draws no more of the background than there are `videos`.
 
     @property
@@ -37,4 +38,4 @@ class TrainingSet:
 def training_set_of(dataset: Dataset, split: Split, store: FeatureStore) -> TrainingSet:
     background = [video for video in dataset.subset("train") if video.is_background and split.ratio == 100]
     videos = dataset.holding("train", split.base)
-    return TrainingSet(split.base, videos, store, (split.ratio, split.number), background)
+    return TrainingSet(split.base, videos, store, (split.ratio, split.number), background, split.ratio == 100)
