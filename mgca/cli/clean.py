@@ -18,7 +18,7 @@ _CACHED = (".safetensors", ".checkpoint", ".json", ".jsonl")  # MGCA_CACHE may h
 
 def _kind(file: Path) -> str:
     if file.suffix != ".safetensors":
-        kinds = {".mp4": "rendered video", ".json": "detections", ".jsonl": "notes on videos"}
+        kinds = {".mp4": "rendered video", ".jsonl": "notes on videos"}
         return kinds.get(file.suffix, file.suffix[1:])
     try:
         return about_file(file).get("kind", "damaged")
