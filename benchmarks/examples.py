@@ -15,6 +15,7 @@ from mgca.data.probes import Probes
 from mgca.detect.api import ActionFinder
 from mgca.detect.shortlist import without_repeats
 from mgca.scoring.average_precision import average_precision, match, ranked
+from mgca.scoring.evaluator import truth_of
 from mgca.segments import Segments
 
 _COUNTS, _SEEDS = (1, 3), range(5)
@@ -40,9 +41,7 @@ def _draw(dataset: Dataset, count: int, seed: int, videos: Path, folder: Path) -
 def _figures(finder: ActionFinder, dataset: Dataset, examples: Path | None) -> np.ndarray:
     """mAP; precision and recall at the default cut and the least tIoU; and each class's AP."""
     label, videos = dataset.classes.index, dataset.subset("test")
-    truth = Segments.from_rows(
-        [(i, label(one.label), one.start, one.end, 1) for i, v in enumerate(videos) for one in v.instances]
-    )
+    truth = truth_of(videos, dataset.classes)
     parts = []
     for i, video in enumerate(videos):
         answer = finder.ask(video.path or "", dataset.classes, repeats=True, examples=examples)
