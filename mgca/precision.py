@@ -1,4 +1,4 @@
-"""Which precision torch computes in."""
+"""Mixed precision: torch computes in bfloat16 where the device does so natively, and in float32 elsewhere."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,21 +13,12 @@ def has_native_bf16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
-def computing_type(x: torch.Tensor, bf16: bool) -> torch.dtype:
-    """bfloat16 if that is wanted and native where `x` is, and else the type of `x`."""
-    return torch.bfloat16 if bf16 and has_native_bf16(x.device) else x.dtype
-
-
 @contextmanager
-def fast_precision(device: torch.device, wanted: bool = True) -> Iterator[None]:
-    """bfloat16 where the device computes in it natively, and float32 elsewhere.
-
-    Attention then stays away from cuDNN, which would build a plan for each new shape.
-    """
-    kind = "cuda" if device.type == "cuda" else "cpu"
+def fast_precision(device: torch.device, enabled: bool = True) -> Iterator[None]:
+    """Autocast to bfloat16 if that is native. Attention avoids cuDNN, which plans anew for each shape."""
     kernels = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
     with (
-        torch.autocast(kind, torch.bfloat16, enabled=wanted and has_native_bf16(device)),
+        torch.autocast(device.type, torch.bfloat16, enabled and has_native_bf16(device)),
         sdpa_kernel(kernels),
     ):
         yield

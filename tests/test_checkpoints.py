@@ -1,4 +1,4 @@
-"""A training that is stopped and carried on."""
+"""A training that is stopped and resumed."""
 
 import numpy as np
 import pytest
@@ -11,7 +11,7 @@ from mgca.run.reuse import key_of_recipe
 from mgca.training import checkpoint, trainer
 from mgca.training.detector import DetectorTraining
 from mgca.training.projection import ProjectionTraining
-from mgca.training.training_set import training_set_of
+from mgca.training.training_set import make_training_set
 
 EPOCHS, BATCHES = 5, 4
 
@@ -25,19 +25,19 @@ def store(tmp_path_factory):
 def steps(monkeypatch):
     """Gains an entry at each optimizer step. Every epoch ends in a checkpoint."""
     taken, step = [], trainer.Trainer.step
-    monkeypatch.setattr(checkpoint, "_SECONDS_BETWEEN", 0)
+    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
     monkeypatch.setattr(trainer.Trainer, "step", lambda *arguments: taken.append(step(*arguments)))
     return taken
 
 
 def training(kind, store, dataset=DATASET, **overrides):
-    model, taught = (
-        small_model(**{"epochs": EPOCHS, "look_swap": 0.5} | overrides),
-        training_set_of(dataset, SPLIT, store),
+    model, training_set = (
+        small_model(**{"epochs": EPOCHS} | overrides),
+        make_training_set(dataset, SPLIT, store),
     )
     if kind == "detector":
-        return DetectorTraining(model, taught)
-    return ProjectionTraining(model, taught, np.eye(8, dtype="f4")[:2])
+        return DetectorTraining(model, training_set)
+    return ProjectionTraining(model, training_set, np.eye(8, dtype="f4")[:2])
 
 
 def stop(recipe, target, epochs, device="cpu"):
@@ -61,7 +61,7 @@ def test_it_repeats_no_epoch_and_ends_in_the_same_file(kind, stops, bf16, store,
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_it_carries_on_from_the_cpu_on_any_device(device, store, steps, tmp_path):
+def test_it_resumes_from_the_cpu_on_any_device(device, store, steps, tmp_path):
     stop(training("detector", store), tmp_path / "model", 2)
     stop(training("detector", store), tmp_path / "model", 4, device)
     training("detector", store).make(tmp_path / "model", Worker(device))
@@ -69,7 +69,7 @@ def test_it_carries_on_from_the_cpu_on_any_device(device, store, steps, tmp_path
     assert len(DETECTOR.about(tmp_path / "model")["losses"]) == EPOCHS
 
 
-def test_a_damaged_checkpoint_is_passed_over(store, steps, tmp_path):
+def test_a_damaged_checkpoint_is_ignored(store, steps, tmp_path):
     stop(training("detector", store), tmp_path / "model", 2)
     (tmp_path / "model.checkpoint").write_bytes((tmp_path / "model.checkpoint").read_bytes()[:-10])
     training("detector", store).make(tmp_path / "model", Worker())
@@ -77,7 +77,7 @@ def test_a_damaged_checkpoint_is_passed_over(store, steps, tmp_path):
 
 
 @pytest.mark.parametrize("change", ["params", "annotations", "features"])
-def test_it_is_never_carried_on_under_other_params_or_data(change, store, steps, tmp_path):
+def test_it_is_never_resumed_under_other_params_or_data(change, store, steps, tmp_path):
     first = training("detector", store)
     stop(first, tmp_path / key_of_recipe(first), 2)
     second = training(

@@ -14,21 +14,23 @@ from mgca.model.mgca_net import (
     draw_candidates,
     focal_loss,
 )
-from mgca.model.packing import Layout, Positions
+from mgca.model.packing import Positions, pack
 from mgca.model.targets import Instances, assign
 
 
 def instances(*rows):
     """From (video, label, start, end)."""
     video, label, start, end = torch.tensor(rows, dtype=torch.float32).T
-    return Instances(
-        video.long(), label.long(), start, end, torch.zeros(int(video.max()) + 2, dtype=torch.bool)
-    )
+    return Instances(video.long(), label.long(), start, end)
 
 
-def positives(*rows, lengths=(200,)):
+def four_levels(*lengths):
+    return Positions.of(pack([torch.zeros(length, 1) for length in lengths], 4), 4)
+
+
+def positives(*rows):
     """{(level, step): (distance to start, distance to end, *labels)} on a pyramid of four levels."""
-    positions = Layout.of(lengths, 4, torch.device("cpu")).positions
+    positions = four_levels(200)
     targets = assign(positions, instances(*rows), 4, 3)
     return {
         (int(positions.level[row]), int(positions.step[row])): (
@@ -62,7 +64,7 @@ def test_the_shortest_instance_wins_and_equal_segments_share():
 
 
 def test_an_instance_marks_its_own_video_alone():
-    positions = Layout.of([30, 30], 4, torch.device("cpu")).positions
+    positions = four_levels(30, 30)
     marked = assign(positions, instances((1, 0, 10, 15)), 4, 3).positive > 0
     assert positions.video[marked].tolist() == [1, 1, 1]
 
@@ -73,24 +75,24 @@ def test_diou_loss_by_hand():
     assert loss.tolist() == approx([1 - 2 / 6 + (2 / 6) ** 2, 0])
 
 
-def test_the_focal_loss_is_torchvision_s():
+def test_the_focal_loss_equals_torchvision():
     from torchvision.ops import sigmoid_focal_loss
 
     torch.manual_seed(0)
-    logits, labels, taught = (
+    logits, labels, mask = (
         (8 * torch.randn(50, 3)).requires_grad_(),
         torch.rand(50, 3),
         torch.rand(50) > 0.3,
     )
     losses = (
-        focal_loss(logits, labels, taught, 0.25, 2),
-        sigmoid_focal_loss(logits, labels, 0.25, 2)[taught].sum(),
+        focal_loss(logits, labels, mask, 0.25, 2),
+        sigmoid_focal_loss(logits, labels, 0.25, 2)[mask].sum(),
     )
     torch.testing.assert_close(*((loss, torch.autograd.grad(loss, logits)) for loss in losses))
 
 
 def three_positions():
-    """Steps 2, 5 and 20 propose [1, 3], [2, 6] and [19, 21]. A fourth row is blank. Every score is 0.5."""
+    """Steps 2, 5 and 20 propose [1, 3], [2, 6] and [19, 21]. A fourth row is padding. Every score is 0.5."""
     positions = Positions(
         torch.tensor([0, 0, 0, -1]), torch.tensor([2.0, 5, 20, 2]), torch.zeros(4, dtype=int)
     )

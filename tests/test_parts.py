@@ -30,12 +30,13 @@ from mgca.features.encoding import VideoTask, encode_videos, load_encoder
 from mgca.io.storage import DETECTOR
 from mgca.model.files import load_detector
 from mgca.model.mgca_net import MGCANet
+from mgca.model.packing import pack
 from mgca.model.proposals import Proposals
 from mgca.run.job import Worker
 from mgca.segments import tiou
 from mgca.training.detector import DetectorTraining
 from mgca.training.inference import propose
-from mgca.training.training_set import training_set_of
+from mgca.training.training_set import make_training_set
 
 PARTS = {
     "backbone": {"use": "pooling.Pooling", "kernel": 7},
@@ -56,7 +57,7 @@ def test_wide_kernels_see_nothing_of_the_other_videos_in_a_batch(length):
     network, video = MGCANet(small_model(**PARTS).network, 6, "abc").eval(), torch.randn(length, 6)
     batch = [100 * torch.randn(50, 6), video, 100 * torch.randn(3, 6)]
     torch.testing.assert_close(outputs_for(network, batch, 1), outputs_for(network, [video], 0))
-    together, alone = network(batch), network([video])
+    together, alone = network(pack(batch, 3)), network(pack([video], 3))
     torch.testing.assert_close(
         together.extra["centre"].values[together.positions.video == 1],
         alone.extra["centre"].values[alone.positions.video == 0],
@@ -68,7 +69,9 @@ def test_a_backbone_and_a_head_learn_and_a_decoder_reads_that_head(bf16, tmp_pat
     dataset = synthetic_dataset()
     store, video = synthetic_store(tmp_path / "index", dataset), dataset.subset("test")[0]
     model = small_model(**PARTS, epochs=25, learning_rate=0.01, bf16=bf16)
-    DetectorTraining(model, training_set_of(dataset, split_of(dataset), store)).make(tmp_path / "m", Worker())
+    DetectorTraining(model, make_training_set(dataset, split_of(dataset), store)).make(
+        tmp_path / "m", Worker()
+    )
     first, *_, last = DETECTOR.about(tmp_path / "m")["losses"]
     assert last["centre"] < first["centre"] / 2
 
@@ -109,7 +112,7 @@ def test_levels_of_the_wrong_length_are_refused(tmp_path):
     text = (tmp_path / "pooling.py").read_text()
     (tmp_path / "pooling.py").write_text(text.replace("return levels,", "return levels[:1] * 3,"))
     with pytest.raises(InputError, match=r"with \[9, 5, 3\] steps"):
-        MGCANet(small_model(**PARTS).network, 6, "abc")([torch.zeros(9, 6)])
+        MGCANet(small_model(**PARTS).network, 6, "abc")(pack([torch.zeros(9, 6)], 3))
 
 
 @pytest.mark.parametrize("place", ["backbone", "extra_heads", "decoding", "video", "clip"])

@@ -1,11 +1,9 @@
 import copy
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import torch
-from builders import ROOT, SYNTHETIC, params, small_model, synthetic_dataset, synthetic_store, video
+from builders import SYNTHETIC, params, small_model, synthetic_dataset, synthetic_store, video
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
@@ -20,7 +18,6 @@ from mgca.io.clock import Clock
 from mgca.io.storage import PROJECTION
 from mgca.model import mgca_net
 from mgca.model.files import load_detector
-from mgca.model.layers import Dense
 from mgca.model.mgca_net import MGCANet, Projection
 from mgca.run.job import Worker
 from mgca.segments import tiou
@@ -30,9 +27,9 @@ from mgca.training.checkpoint import Checkpoint
 from mgca.training.detector import DetectorTraining
 from mgca.training.inference import propose
 from mgca.training.projection import ProjectionTraining
-from mgca.training.sizing import sized
-from mgca.training.trainer import Trainer, ema_decay, fit, rate_factor
-from mgca.training.training_set import TrainingSet, training_set_of
+from mgca.training.sizing import resolve_auto
+from mgca.training.trainer import Trainer, ema_decay, fit, learning_rate_factor
+from mgca.training.training_set import TrainingSet, make_training_set
 
 DATASET = synthetic_dataset()
 SPLIT = Split(ratio=50, number=0, base=("a", "c"), novel=("b", "d"))
@@ -46,7 +43,7 @@ def store(tmp_path_factory):
 
 def trained_bytes(dataset, store, folder, **overrides):
     """The detector's file and the projection's."""
-    model, training_set = small_model(**overrides), training_set_of(dataset, SPLIT, store)
+    model, training_set = small_model(**overrides), make_training_set(dataset, SPLIT, store)
     files = []
     for recipe in (
         DetectorTraining(model, training_set),
@@ -84,22 +81,14 @@ def test_base_annotations_and_the_seed_change_both_models(store, tmp_path):
 
 def test_reading_videos_as_they_are_used_changes_no_weight(store, tmp_path, monkeypatch):
     in_memory = trained_bytes(DATASET, store, tmp_path)
-    monkeypatch.setattr(batches, "_KEPT_BYTES", 2000)
+    monkeypatch.setattr(batches, "CPU_CACHE_BYTES", 2000)
     assert trained_bytes(DATASET, store, tmp_path) == in_memory
 
 
 @pytest.mark.parametrize(("free", "share", "room"), [(80, 0.1, 2), (30, 0.1, 2), (12, 1, 3)])
 def test_a_late_worker_keeps_as_many_features_on_a_gpu_as_the_first(free, share, room, monkeypatch):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free, 80))
-    assert batches._room_on("cuda:0", share) == room
-
-
-def test_a_layer_of_ours_may_go_unused():
-    layers, x = nn.ModuleList([Dense(2, 1), Dense(2, 1)]), torch.ones(1, 2)
-    before = [layer.bias.item() for layer in layers]
-    Trainer(layers, small_model().schedule, 1).step(layers[0](x).sum())
-    assert layers[0].bias.item() < before[0]
-    assert layers[1].bias.item() == before[1]
+    assert batches.cache_bytes("cuda:0", share) == room
 
 
 def test_very_short_instances_can_be_left_out(store):
@@ -113,7 +102,7 @@ def test_very_short_instances_can_be_left_out(store):
 
 def test_training_sees_only_training_videos_with_a_base_instance(store):
     split = Split(ratio=25, number=0, base=("a",), novel=("b", "c", "d"))
-    assert [one.name for one in training_set_of(DATASET, split, store).videos] == [
+    assert [one.name for one in make_training_set(DATASET, split, store).videos] == [
         "train0",
         "train3",
         "train4",
@@ -125,7 +114,7 @@ def test_training_sees_only_training_videos_with_a_base_instance(store):
 def test_a_detector_learns_where_and_what(device, store, tmp_path):
     everything = Split(ratio=99, number=0, base=DATASET.classes, novel=())
     model = small_model(epochs=60, width=32, channel_dropout=0, change_gain=0)
-    DetectorTraining(model, training_set_of(DATASET, everything, store)).make(
+    DetectorTraining(model, make_training_set(DATASET, everything, store)).make(
         tmp_path / "model", Worker(device)
     )
     detector = load_detector(tmp_path / "model", SYNTHETIC, device)
@@ -146,7 +135,7 @@ def test_a_detector_learns_where_and_what(device, store, tmp_path):
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_projection_learns_and_is_the_same_in_numpy(device, store, tmp_path):
     texts = np.eye(8, dtype="f4")[[4, 5]]  # directions that the features do not have
-    ProjectionTraining(small_model(epochs=30), training_set_of(DATASET, SPLIT, store), texts).make(
+    ProjectionTraining(small_model(epochs=30), make_training_set(DATASET, SPLIT, store), texts).make(
         tmp_path / "p", Worker(device)
     )
     weights, about = PROJECTION.load(tmp_path / "p")
@@ -163,7 +152,7 @@ def test_there_are_as_many_negatives_as_other_classes(store, tmp_path):
 
 
 def test_a_single_class_trains_and_leaves_the_projection_as_the_identity(store, tmp_path):
-    training_set = training_set_of(
+    training_set = make_training_set(
         DATASET, Split(ratio=25, number=0, base=("a",), novel=("b", "c", "d")), store
     )
     DetectorTraining(small_model(epochs=1), training_set).make(tmp_path / "detector", Worker())
@@ -172,7 +161,7 @@ def test_a_single_class_trains_and_leaves_the_projection_as_the_identity(store, 
 
 
 def test_warm_up_then_cosine():
-    assert [rate_factor(step, 2, 6) for step in range(6)] == approx(
+    assert [learning_rate_factor(step, 2, 6) for step in range(6)] == approx(
         [0.5, 1, 1, 0.85355, 0.5, 0.14645], abs=1e-5
     )
 
@@ -182,7 +171,7 @@ def test_the_average_warms_up_to_its_limit():
 
 
 @pytest.mark.parametrize("size", [1e-4, 10])
-def test_steps_are_those_of_clipped_adamw_in_which_only_matrices_and_kernels_decay(size):
+def test_gradients_are_clipped_and_only_matrices_and_kernels_decay(size):
     model = small_model(weight_decay=5, warmup_epochs=2, epochs=4)
     ours = nn.ModuleList([MGCANet(model.network, 4, ["a"]), nn.Linear(2, 2)])
     ours.unused = nn.Parameter(torch.ones(2, 2))
@@ -208,22 +197,14 @@ def test_steps_are_those_of_clipped_adamw_in_which_only_matrices_and_kernels_dec
         loss(theirs, step).backward()
         nn.utils.clip_grad_norm_(theirs.parameters(), 1)
         for group in optimizer.param_groups:
-            group["lr"] = 0.003 * rate_factor(step, 2, 4)
+            group["lr"] = 0.003 * learning_rate_factor(step, 2, 4)
         optimizer.step()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
-def test_a_part_s_gradient_may_lie_in_memory_in_another_order_than_its_weights():
-    module, signs = nn.ParameterList([torch.zeros(2, 3)]), torch.tensor([[1.0, 1], [-1, 1], [-1, -1]])
-    Trainer(module, small_model(learning_rate=1, warmup_epochs=1).schedule, 1).step(
-        (module[0].T * signs).sum()
-    )
-    torch.testing.assert_close(module[0].data, -signs.T)
-
-
-def fitted(module, losses_of, schedule, folder):
+def fitted(module, compute_losses, schedule, folder):
     rng = np.random.default_rng(0)
-    return fit(module, [0], losses_of, schedule, rng, list, Checkpoint(folder / "none", rng, "cpu"))
+    return fit(module, [0], compute_losses, schedule, rng, list, Checkpoint(folder / "none", rng, "cpu"))
 
 
 def test_the_result_is_the_average_of_the_weights(tmp_path):
@@ -242,7 +223,7 @@ def test_a_loss_that_turns_nan_stops_the_run(tmp_path):
 
 
 def test_outputs_that_are_not_finite_are_refused_and_not_scored_as_misses():
-    detector = MGCANet(small_model().network, 4, ["a"]).frozen()
+    detector = MGCANet(small_model().network, 4, ["a"]).eval()
     with pytest.raises(InputError, match="outputs for huge are not finite"):
         propose(detector, Stream(np.full((20, 4), 3e38, "f4"), Clock(0.5, 1)), 20, 0, "huge")
 
@@ -273,7 +254,7 @@ def test_a_crop_always_fits_and_holds_an_instance(steps, limit, start, share, se
 
 
 def test_an_output_that_is_constant_with_no_gradient_stops_the_training(store, tmp_path, monkeypatch):
-    monkeypatch.setattr(mgca_net, "_REACH", -100.0)
+    monkeypatch.setattr(mgca_net, "DISTANCE_BIAS", -100.0)
     with pytest.raises(InputError, match="An output of the localizer died"):
         trained_bytes(DATASET, store, tmp_path)
     assert not (tmp_path / "out").exists()
@@ -304,14 +285,16 @@ def test_custom_takes_its_crop_and_levels_from_the_base_instances_unless_they_ar
 ):
     dataset, split = long_and_short(3), Split(ratio=50, number=0, base=tuple(base), novel=())
     model = params({"dataset": "custom", "models.main.ov": keys}).models["main"]["ov"]
-    model, _ = sized(model, training_set_of(dataset, split, synthetic_store(tmp_path / "index", dataset)))
+    model, _ = resolve_auto(
+        model, make_training_set(dataset, split, synthetic_store(tmp_path / "index", dataset))
+    )
     assert (model.supervision.crop_steps, model.network.levels) == sizes
 
 
 def test_actions_of_a_second_and_of_five_minutes_are_both_learned(tmp_path):
     dataset = long_and_short(14)
     store = synthetic_store(tmp_path / "index", dataset, fps=4)
-    training_set = training_set_of(dataset, split_of(dataset), store)
+    training_set = make_training_set(dataset, split_of(dataset), store)
     small = {
         "width": 16,
         "batch_size": 2,
@@ -320,7 +303,7 @@ def test_actions_of_a_second_and_of_five_minutes_are_both_learned(tmp_path):
         "channel_dropout": 0,
         "bf16": False,
     }
-    model, _ = sized(
+    model, _ = resolve_auto(
         params({"dataset": "custom", "models.main.ov": small}).models["main"]["ov"], training_set
     )
     DetectorTraining(model, training_set).make(tmp_path / "model", Worker())
@@ -347,7 +330,7 @@ def test_a_video_that_is_listed_with_no_action_is_learned_as_background(tmp_path
             one.model_copy(update={"instances": (), "is_background": is_background}) for one in lookalikes[1:]
         ]
         dataset = seen.model_copy(update={"videos": (*seen.holding("train", "a"), *empty)})
-        DetectorTraining(model, training_set_of(dataset, split_of(dataset), store)).make(
+        DetectorTraining(model, make_training_set(dataset, split_of(dataset), store)).make(
             tmp_path / "m", Worker()
         )
         detector = load_detector(tmp_path / "m", SYNTHETIC, "cpu")
@@ -356,20 +339,3 @@ def test_a_video_that_is_listed_with_no_action_is_learned_as_background(tmp_path
         ).actionness.max()
 
     assert actionness(True) < actionness(False) / 2
-
-
-def test_a_step_imports_neither_a_compiler_nor_torchvision():
-    program = """
-import sys, numpy as np, torch
-from builders import small_model
-from mgca.model.mgca_net import Loss, MGCANet
-from mgca.training.batches import Sample, collate
-from mgca.training.trainer import Trainer
-model = small_model()
-detector = MGCANet(model.network, 2, "a")
-videos, instances = collate([Sample(torch.ones(9, 2), np.array([0]), np.array([[1, 5]]))], "cpu")
-losses = Loss(model.supervision, 3, 1)(detector(videos), instances)
-Trainer(detector, model.schedule, 1).step(sum(losses.values()))
-print(sorted({"torch._dynamo", "torchvision"} & set(sys.modules)))
-"""
-    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT / "tests", text=True) == "[]\n"

@@ -1,128 +1,198 @@
-"""The backbone, ActionFormer (Zhang, Wu and Li, ECCV 2022): from video features to a pyramid."""
+"""The backbone, ActionFormer (Zhang, Wu and Li, ECCV 2022), which turns video features into a pyramid.
+
+Activations are [T, channels], with a batch's videos end to end along T (see packing.py). `video` is [T]
+and says which video each step belongs to. `mask` is [T, 1] and is False on padding.
+"""
 
 import math
-from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import conv2d, pad
 
 from mgca.config.settings import Network
-from mgca.model.attention import Windows, local_attention
-from mgca.model.layers import (
-    NORM_EPS,
-    BranchDense,
-    Conv,
-    ConvStack,
-    Dense,
-    Norm,
-    Residual,
-    StreamNorm,
-    dropout_factors,
-    max_pool,
-    runs,
-    store_apart,
-    zero_biases,
-)
-from mgca.model.packing import Layout, Level
+from mgca.model.packing import PADDING, Batch
+
+NORM_EPS = 1e-6  # The authors' code uses this for every LayerNorm outside the transformer blocks.
+QUERY_CHUNK = 32  # Local attention compares this many queries at a time with the keys around them.
 
 
-class _Streams(nn.Module):
-    """Makes the query, the key and the value: [3, rows, width]."""
+def as_image(x: Tensor) -> Tensor:
+    """View [T, channels] as [1, channels, 1, T]. Torch's 2-D layers run on that twice as fast as its 1-D."""
+    return x[None, None].permute(0, 3, 1, 2)
 
-    def __init__(self, width: int) -> None:
+
+def as_sequence(image: Tensor) -> Tensor:
+    return image.permute(0, 2, 3, 1).flatten(0, 2)
+
+
+class TemporalConv(nn.Conv1d):
+    """An `nn.Conv1d` that takes and gives [T, channels]."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        stride, padding, dilation = (1, *self.stride), (0, *self.padding), (1, *self.dilation)
+        out = conv2d(as_image(x), self.weight.unsqueeze(2), self.bias, stride, padding, dilation, self.groups)
+        # Return to float32 for the LayerNorm that follows. In bfloat16 its gradients are wrong on a CPU.
+        return as_sequence(out).to(self.weight.dtype)
+
+
+class ConvStack(nn.Module):
+    """Applies a convolution, LayerNorm and ReLU, `depth` times."""
+
+    def __init__(self, inputs: int, width: int, depth: int = 2) -> None:
         super().__init__()
-        self.conv = Conv(3 * width, 3 * width, groups=3 * width)
-        self.norm = Norm(width, branches=3)
-        self.linear = BranchDense(width, branches=3)
+        sizes = [inputs] + [width] * (depth - 1)
+        self.convs = nn.ModuleList(TemporalConv(size, width, 3, padding=1, bias=False) for size in sizes)
+        self.norms = nn.ModuleList(nn.LayerNorm(width, NORM_EPS) for _ in sizes)
 
-    def forward(self, x: Tensor, centres: Tensor | None) -> Tensor:
-        streams = []
-        for own, (conv, norm, linear) in runs(
-            [self.conv, self.norm, self.linear], x, 3, x.numel() * x.shape[1]
-        ):
-            own = conv(own)
-            streams.append(linear(norm(own if centres is None else own.index_select(0, centres))))
-        return torch.cat(streams) if streams[1:] else streams[0]
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        for conv, norm in zip(self.convs, self.norms, strict=True):
+            x = norm(conv(x)).mul_(mask).relu_()
+        return x
+
+
+def local_attention(query: Tensor, key: Tensor, value: Tensor, video: Tensor, radius: int) -> Tensor:
+    """Let each step attend to those within `radius` in its own video. Tensors are [T, heads, channels].
+
+    This is written out, since `scaled_dot_product_attention` takes two to three times as long on a CPU.
+    """
+    steps, device = len(query), query.device
+    size = min(QUERY_CHUNK, steps)
+    firsts = torch.arange(0, steps, size, device=device)[:, None]
+    query_steps = firsts + torch.arange(size, device=device)  # [chunks, queries]
+    key_steps = firsts + torch.arange(-radius, size + radius, device=device)  # [chunks, keys]
+
+    # Steps before the first and after the last count as padding.
+    video = pad(video, (0, size + radius), value=PADDING)
+    same_video = video[query_steps][:, :, None] == video[key_steps][:, None]
+    near = (query_steps[:, :, None] - key_steps[:, None]).abs() <= radius
+    bias = torch.where(same_video & near, 0, -torch.inf).to(query.dtype)[:, None]
+
+    def chunks(x: Tensor, index: Tensor) -> Tensor:
+        """Return [chunks, heads, steps in a chunk, channels]."""
+        rows = x.index_select(0, index.flatten().clamp(0, steps - 1))
+        return rows.unflatten(0, index.shape).transpose(1, 2)
+
+    scores = chunks(query, query_steps) @ chunks(key, key_steps).mT / math.sqrt(query.shape[2])
+    out = (scores + bias).softmax(dim=3) @ chunks(value, key_steps)
+    return out.transpose(1, 2).flatten(0, 1)[:steps]
+
+
+class AttentionInput(nn.Module):
+    """Makes the query, the key or the value: a depthwise convolution, LayerNorm and a linear layer."""
+
+    def __init__(self, width: int, heads: int, stride: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.conv = TemporalConv(width, width, 3, stride, padding=1, groups=width, bias=False)
+        self.norm = nn.LayerNorm(width)
+        self.linear = nn.Linear(width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.linear(self.norm(self.conv(x))).unflatten(1, (self.heads, -1))
 
 
 class Attention(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.streams, self.out = _Streams(width), Dense(width, width)
-        store_apart(self, "streams", {"query": 1, "key": 1, "value": 1})
+    """Self-attention in a window around each step, or over the whole video if `window` is None."""
 
-    def forward(self, x: Tensor, centres: Tensor | None, windows: Windows) -> Tensor:
-        return self.out(local_attention(self.streams(x, centres), windows))
+    def __init__(self, width: int, heads: int, stride: int, window: int | None) -> None:
+        super().__init__()
+        self.window = window
+        self.query = AttentionInput(width, heads, stride)
+        self.key = AttentionInput(width, heads, stride)
+        self.value = AttentionInput(width, heads, stride)
+        self.out = nn.Linear(width, width)
+
+    def forward(self, x: Tensor, video: Tensor) -> Tensor:
+        radius = len(video) if self.window is None else self.window // 2
+        attended = local_attention(self.query(x), self.key(x), self.value(x), video, radius)
+        return self.out(attended.flatten(1))
+
+
+class ResidualBranch(nn.Module):
+    """Scales each channel of a branch by a learned factor. In training, drops it for some whole videos."""
+
+    def __init__(self, width: int, drop_path: float) -> None:
+        super().__init__()
+        self.scale = nn.Parameter(torch.full((width,), 1e-4))
+        self.dropout = nn.Dropout(drop_path)
+
+    def forward(self, x: Tensor, video: Tensor) -> Tensor:
+        if self.training:
+            factors = self.dropout(x.new_ones(len(x), 1))  # There are fewer videos than steps.
+            x = x * factors[video]
+        return x * self.scale
+
+
+class Block(nn.Module):
+    """A pre-norm transformer block. With a stride of 2 it halves the length."""
+
+    def __init__(self, network: Network, stride: int, window: int | None) -> None:
+        super().__init__()
+        width, self.stride = network.width, stride
+        self.attention_norm = nn.LayerNorm(width)
+        self.attention = Attention(width, network.heads, stride, window)
+        self.attention_branch = ResidualBranch(width, network.drop_path)
+        self.pool = nn.MaxPool2d((1, 3), (1, stride), padding=(0, 1))
+        self.mlp_norm = nn.LayerNorm(width)
+        self.mlp = nn.Sequential(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
+        self.mlp_branch = ResidualBranch(width, network.drop_path)
+
+    def forward(self, x: Tensor, video: Tensor) -> Tensor:
+        mask, video = (video != PADDING)[:, None], video[:: self.stride]
+        attended = self.attention(self.attention_norm(x) * mask, video)
+        if self.stride > 1:
+            # Padding must never be the maximum.
+            pooled = as_sequence(self.pool(as_image(x.where(mask, -torch.inf))))
+            x = pooled.where(mask[:: self.stride], 0)
+        x = x + self.attention_branch(attended, video)
+        return x + self.mlp_branch(self.mlp(self.mlp_norm(x)), video)
 
 
 def sinusoids(step: Tensor, width: int) -> Tensor:
-    """[rows, width]: sines on even channels and cosines on odd ones, divided by √width."""
+    """Return [T, width]: sines on even channels and cosines on odd ones, divided by √width."""
     channel = torch.arange(width, device=step.device)
     angle = step[:, None] / 10000 ** (2 * (channel // 2) / width)
     return torch.where(channel % 2 == 0, angle.sin(), angle.cos()) / math.sqrt(width)
 
 
-class Block(nn.Module):
-    """A pre-norm transformer block. A strided one takes the rows of the level below its own."""
-
-    def __init__(self, width: int, strided: bool) -> None:
-        super().__init__()
-        self.strided = strided
-        self.attention_norm = StreamNorm(width)
-        self.attention = Attention(width)
-        self.attention_branch = Residual(width)
-        self.mlp_norm = StreamNorm(width)
-        self.mlp = nn.Sequential(Dense(width, 4 * width), nn.GELU(), Dense(4 * width, width))
-        self.mlp_branch = Residual(width)
-
-    def forward(
-        self, x: Tensor, blanks: Tensor, level: Level, windows: Windows, kept: Sequence[Tensor | None]
-    ) -> Tensor:
-        """`blanks` are those of `x`, and `kept` has drop-path's factors for the two branches."""
-        precision = windows.barred.dtype  # the stream itself keeps its own
-        normed = self.attention_norm(x).to(precision).index_fill_(0, blanks, 0)
-        attended = self.attention(normed, level.sources[1::3] if self.strided else None, windows)
-        x = self.attention_branch(max_pool(x, level.sources) if self.strided else x, attended, kept[0])
-        return self.mlp_branch(x, self.mlp(self.mlp_norm(x).to(precision)), kept[1])
+def zero_biases(module: nn.Module) -> None:
+    for layer in module.modules():
+        if isinstance(layer, nn.Linear | nn.Conv1d) and layer.bias is not None:
+            nn.init.zeros_(layer.bias)
 
 
 class ActionFormer(nn.Module):
+    """Two convolutions, two transformer blocks, and then one strided block for each further level."""
+
     def __init__(self, network: Network, inputs: int) -> None:
         super().__init__()
-        self.network, width = network, network.width
-        self.windows: list[int | None] = [network.window] * network.levels
+        self.network = network
+        windows: list[int | None] = [network.window] * network.levels
         if network.global_last_level:
-            self.windows[-1] = None
-        self.embedding = ConvStack(inputs, width)
-        self.stem = nn.ModuleList(Block(width, strided=False) for _ in range(2))
-        self.pyramid = nn.ModuleList(Block(width, strided=True) for _ in self.windows[1:])
-        self.norms = nn.ModuleList(StreamNorm(width, NORM_EPS) for _ in self.windows)
+            windows[-1] = None
+        self.channel_dropout = nn.Dropout(network.channel_dropout)
+        self.embedding = ConvStack(inputs, network.width)
+        self.stem = nn.ModuleList(Block(network, 1, windows[0]) for _ in range(2))
+        self.pyramid = nn.ModuleList(Block(network, 2, window) for window in windows[1:])
+        self.norms = nn.ModuleList(nn.LayerNorm(network.width, NORM_EPS) for _ in windows)
         zero_biases(self)
 
-    def _drop_paths(self, layout: Layout, depths: list[int], like: Tensor) -> list[Sequence[Tensor | None]]:
-        """Each block's factors for its two branches. A branch is dropped on all the rows of a video."""
-        if not (self.training and self.network.drop_path):
-            return [(None, None)] * len(depths)
-        drawn = dropout_factors(self.network.drop_path, (2 * len(depths), layout.videos), like)
-        by_level = drawn[:, layout.positions.video, None].split([len(one.video) for one in layout.levels], 1)
-        return [(by_level[at][2 * block], by_level[at][2 * block + 1]) for block, at in enumerate(depths)]
-
-    def forward(self, videos: Sequence[Tensor], layout: Layout, precision: torch.dtype) -> Tensor:
-        """Videos of [T, inputs] to [P, width] in `precision`, in which blank rows are zero."""
-        network, levels, kept_channels = self.network, layout.levels, None
-        if self.training and network.channel_dropout:
-            shape = layout.videos, videos[0].shape[1]
-            kept_channels = dropout_factors(network.channel_dropout, shape, videos[0]).to(precision)
-        [x] = self.embedding(layout.pack(videos, precision, kept_channels), levels[0].blanks)
-        x = x.to(videos[0].dtype)
-        kept = iter(self._drop_paths(layout, [0, *range(len(levels))], x))
-        if network.position_encoding:
-            x = x + sinusoids(levels[0].step, network.width)
-        outputs, blanks = [], levels[0].blanks
-        stages: list[Iterable[nn.Module]] = [self.stem, *([block] for block in self.pyramid)]
-        for blocks, norm, level, window in zip(stages, self.norms, levels, self.windows, strict=True):
-            windows = Windows.of(level, window, network.heads, precision)
-            for block in blocks:
-                x, blanks = block(x, blanks, level, windows, next(kept)), level.blanks
-            outputs.append(norm(x))
-        return torch.cat(outputs).to(precision).index_fill_(0, layout.blanks, 0)
+    def forward(self, batch: Batch) -> list[Tensor]:
+        """Return each level's features, [T / 2^level, width]."""
+        x, video = batch.features, batch.video
+        if self.training:
+            # Each video loses its own channels. There are fewer videos than steps on the last level.
+            last_level_steps = len(x) // 2 ** len(self.pyramid)
+            factors = self.channel_dropout(x.new_ones(last_level_steps, x.shape[1]))
+            x = factors.index_select(0, video.clamp(min=0)).mul_(x)
+        x = self.embedding(x, (video != PADDING)[:, None])
+        if self.network.position_encoding:
+            x = x + sinusoids(batch.step, self.network.width)
+        for block in self.stem:
+            x = block(x, video)
+        levels = [x]
+        for block in self.pyramid:
+            x, video = block(x, video), video[::2]
+            levels.append(x)
+        return [norm(level) for norm, level in zip(self.norms, levels, strict=True)]

@@ -1,5 +1,9 @@
-"""A researcher's backbone or head, which sees padded tensors and masks, fitted to the network's rows."""
+"""Adapters for a researcher's own backbone or head (see docs/extending.md).
 
+Those take padded [videos, steps, channels] tensors, while the network keeps its videos end to end.
+"""
+
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -10,14 +14,13 @@ from torch.nn.utils.rnn import pad_sequence
 from mgca.config.parts import Part
 from mgca.config.settings import Network
 from mgca.errors import InputError
-from mgca.model.packing import Layout
+from mgca.model.packing import PADDING, Batch, Positions
 from mgca.model.targets import Targets
-from mgca.precision import fast_precision
 
 
 @dataclass(frozen=True)
 class PaddedTargets:
-    """For a head's loss. Along the positions, the levels follow each other, the finest first."""
+    """The targets for a head's loss. Along the positions, the levels follow each other, the finest first."""
 
     mask: Tensor  # [videos, positions]: False on padding
     step: Tensor  # [videos, positions]: where a position stands, in steps of level 0
@@ -33,58 +36,64 @@ class HeadOutput:
     loss: Callable[[Targets], Tensor]
 
 
-def _padded(rows: Tensor, layout: Layout) -> list[Tensor]:
-    """[P, ...] as a [videos, steps, ...] for each level, with zeros for padding."""
-    levels = []
-    for depth, (level, own) in enumerate(
-        zip(layout.levels, rows.split([len(one.video) for one in layout.levels]), strict=True)
-    ):
-        spare = own.new_zeros(
-            layout.videos + 1, level.longest, *own.shape[1:]
-        )  # the last takes the blank rows
-        levels.append(spare.index_put((level.video, level.step >> depth), own)[:-1])
-    return levels
-
-
-def _packed(levels: Sequence[Tensor], layout: Layout, part: Part) -> list[Tensor]:
-    wanted, given = [level.longest for level in layout.levels], [x.shape[1] for x in levels]
-    if given != wanted or any(x.ndim != 3 for x in levels):
-        raise InputError(
-            f"{part.use} gave levels of shapes {[tuple(x.shape) for x in levels]}. Give [videos, steps, "
-            f"channels], with {wanted} steps: each level has half of the last, rounded up."
-        )
-    return [
-        torch.where(level.video[:, None] >= 0, x[level.video, level.step >> depth], 0)
-        for depth, (x, level) in enumerate(zip(levels, layout.levels, strict=True))
+def _unpack_level(x: Tensor, batch: Batch, level: int) -> Tensor:
+    """Turn one level's [T / 2^level, ...] into [videos, steps, ...], padded with zeros."""
+    stride = 2**level
+    videos = [
+        x[start // stride : math.ceil((start + length) / stride)]
+        for start, length in zip(batch.starts, batch.lengths, strict=True)
     ]
+    return pad_sequence(videos, batch_first=True)
+
+
+def _unpack(x: Tensor, batch: Batch, levels: int) -> list[Tensor]:
+    """Turn [P, ...] into a [videos, steps, ...] for each level."""
+    sizes = [len(batch.video) // 2**level for level in range(levels)]
+    return [_unpack_level(rows, batch, level) for level, rows in enumerate(x.split(sizes))]
+
+
+def _repack(padded: Sequence[Tensor], batch: Batch, levels: int, part: Part) -> list[Tensor]:
+    """Turn each level's [videos, steps, channels], as `part` gave it, into [T / 2^level, channels]."""
+    expected = [math.ceil(max(batch.lengths) / 2**level) for level in range(levels)]
+    if any(x.ndim != 3 for x in padded) or [x.shape[1] for x in padded] != expected:
+        raise InputError(
+            f"{part.use} gave levels of shapes {[tuple(x.shape) for x in padded]}. Give [videos, steps, "
+            f"channels], with {expected} steps: each level has half of the last, rounded up."
+        )
+    packed = []
+    for level, x in enumerate(padded):
+        video, step = batch.video[:: 2**level], batch.step[:: 2**level] // 2**level
+        packed.append(x[video, step].float().where(video[:, None] != PADDING, 0))
+    return packed
 
 
 class PaddedBackbone(nn.Module):
     def __init__(self, part: Part, network: Network, inputs: int) -> None:
         super().__init__()
-        self._part, self.module = part, part.load()(inputs, network.width, network.levels)
+        self.part, self.levels = part, network.levels
+        self.module = part.load()(inputs, network.width, network.levels)
 
-    def forward(self, videos: Sequence[Tensor], layout: Layout, precision: torch.dtype) -> Tensor:
-        mask = _padded(layout.positions.video >= 0, layout)[0]
-        with fast_precision(mask.device, precision == torch.bfloat16):
-            levels, _ = self.module(pad_sequence(list(videos), batch_first=True), mask)
-        return torch.cat(_packed(levels, layout, self._part)).to(precision)
+    def forward(self, batch: Batch) -> list[Tensor]:
+        features = _unpack_level(batch.features, batch, 0)
+        mask = _unpack_level(batch.video != PADDING, batch, 0)
+        pyramid, _ = self.module(features, mask)
+        return _repack(pyramid, batch, self.levels, self.part)
 
 
 class PaddedHead(nn.Module):
-    def __init__(self, part: Part, width: int, classes: int) -> None:
+    def __init__(self, part: Part, network: Network, classes: int) -> None:
         super().__init__()
-        self._part, self.module = part, part.load()(width, classes)
+        self.part, self.levels = part, network.levels
+        self.module = part.load()(network.width, classes)
 
-    def forward(self, x: Tensor, layout: Layout) -> HeadOutput:
-        positions = layout.positions
-        levels = zip(_padded(x, layout), _padded(positions.video >= 0, layout), strict=True)
-        with fast_precision(x.device, x.dtype == torch.bfloat16):
-            outputs = [self.module(level, mask).float() for level, mask in levels]
+    def forward(self, x: Tensor, batch: Batch, positions: Positions) -> HeadOutput:
+        pyramid, masks = _unpack(x, batch, self.levels), _unpack(positions.mask, batch, self.levels)
+        outputs = [self.module(level, mask).float() for level, mask in zip(pyramid, masks, strict=True)]
 
         def loss(targets: Targets) -> Tensor:
-            fields = positions.video >= 0, positions.step, positions.stride, *vars(targets).values()
-            padded = PaddedTargets(*(torch.cat(_padded(rows, layout), dim=1) for rows in fields))
-            return self.module.loss(torch.cat(outputs, dim=1), padded)
+            fields = [positions.mask, positions.step, positions.stride]
+            fields += [targets.positive, targets.distances, targets.classes]
+            padded = [torch.cat(_unpack(field, batch, self.levels), dim=1) for field in fields]
+            return self.module.loss(torch.cat(outputs, dim=1), PaddedTargets(*padded))
 
-        return HeadOutput(torch.cat(_packed(outputs, layout, self._part)), loss)
+        return HeadOutput(torch.cat(_repack(outputs, batch, self.levels, self.part)), loss)

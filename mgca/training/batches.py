@@ -1,4 +1,4 @@
-"""Training videos in steps, their random crops, and batches of them."""
+"""The detector's training data: videos with their instances in steps, random crops of them, and batches."""
 
 import math
 from collections.abc import Sequence
@@ -12,64 +12,65 @@ from mgca.config.settings import Network
 from mgca.data.dataset import Instance
 from mgca.errors import InputError
 from mgca.features.streams import Stream
+from mgca.model.packing import Batch, pack
 from mgca.model.targets import Instances
 from mgca.training.training_set import TrainingSet
 
-_LEAST_SHARE = 0.9  # of a video that is shorter than the crop
-_TRIES = 100
-_KEPT_BYTES = 2**30
+MIN_CROP_SHARE = 0.9  # A video that is shorter than the crop keeps at least this share of its length.
+CROP_ATTEMPTS = 100
+CPU_CACHE_BYTES = 2**30
+MIN_INSTANCE_SLOTS = 16
 
 
 @dataclass(frozen=True)
 class Sample:
+    """One video, or a crop of it, with its G instances."""
+
     features: Tensor  # [T, D]
     labels: np.ndarray  # [G]
-    bounds: np.ndarray  # [G, 2], in steps
-    swapped: bool = False
+    bounds: np.ndarray  # [G, 2], in steps. Step i covers i − 0.5 to i + 0.5.
 
     @classmethod
     def of(cls, instances: Sequence[Instance], stream: Stream, classes: Sequence[str]) -> "Sample":
-        seconds = np.array([(one.start, one.end) for one in instances]).reshape(-1, 2)
-        labels = np.array([classes.index(one.label) for one in instances], dtype=np.int64)
+        seconds = np.array([(instance.start, instance.end) for instance in instances]).reshape(-1, 2)
+        labels = np.array([classes.index(instance.label) for instance in instances], dtype=np.int64)
         return cls(torch.from_numpy(stream.values), labels, stream.clock.steps(seconds))
 
     def window(self, first: int, length: int) -> "Sample":
-        """An instance stays, cut to the window, if half of it is inside or it fills half of the window.
+        """Crop to these steps. An instance stays if half of it is inside, or if it fills half of them."""
+        bounds = (self.bounds - first).clip(-0.5, length - 0.5)
+        whole, inside = self.bounds[:, 1] - self.bounds[:, 0], bounds[:, 1] - bounds[:, 0]
+        keep = inside >= np.minimum(whole, length) / 2
+        return Sample(self.features[first : first + length], self.labels[keep], bounds[keep])
 
-        A step covers ±0.5 around it.
-        """
-        bounds = np.minimum(np.maximum(self.bounds - first, -0.5), length - 0.5)
-        kept = bounds[:, 1] - bounds[:, 0] >= np.minimum(self.bounds[:, 1] - self.bounds[:, 0], length) / 2
-        return Sample(self.features[first : first + length], self.labels[kept], bounds[kept])
-
-    def crop(self, limit: int, rng: np.random.Generator) -> "Sample":
-        """A random window of at most `limit` steps that holds an instance, if the video has one."""
+    def crop(self, max_steps: int, rng: np.random.Generator) -> "Sample":
+        """Return a random window of at most `max_steps` that holds an instance, if the video has one."""
         total = len(self.features)
-        for _ in range(_TRIES):
-            length = limit if total > limit else int(rng.integers(math.ceil(_LEAST_SHARE * total), total + 1))
+        shortest = math.ceil(MIN_CROP_SHARE * total)
+        for _ in range(CROP_ATTEMPTS):
+            length = max_steps if total > max_steps else int(rng.integers(shortest, total + 1))
             cropped = self.window(int(rng.integers(total - length + 1)), length)
             if len(cropped.labels) or not len(self.labels):
                 return cropped
-        # Instances are rare in this video: centre on one, and cut it to fit.
-        pick, length = rng.integers(len(self.labels), size=1), min(limit, total)
-        first = int(np.clip(self.bounds[pick].mean() - length / 2, 0, total - length))
-        bounds = self.bounds[pick].clip(first - 0.5, first + length - 0.5)
-        return Sample(self.features, self.labels[pick], bounds).window(first, length)
+        # Instances are rare in this video, so centre the window on one, and trim that one to fit.
+        chosen, length = rng.integers(len(self.labels), size=1), min(max_steps, total)
+        first = int(np.clip(self.bounds[chosen].mean() - length / 2, 0, total - length))
+        bounds = self.bounds[chosen].clip(first - 0.5, first + length - 0.5)
+        return Sample(self.features, self.labels[chosen], bounds).window(first, length)
 
 
-def _room_on(device: str, share: float) -> float:
-    """In bytes. The share is of all the memory, since what is free already leaves out the other workers'."""
+def cache_bytes(device: str, gpu_share: float) -> float:
+    """Return the memory that features may take: on a GPU, a quarter of this worker's share of it."""
     if device == "cpu":
-        return _KEPT_BYTES
+        return CPU_CACHE_BYTES
     free, total = torch.cuda.mem_get_info(device)
-    return min(share * total, free) / 4
+    return min(gpu_share * total, free) / 4
 
 
 class Samples:
-    """A training_set's videos, without the instances of at most `min_share` of their video.
+    """A training set's videos as samples, without the instances of at most `min_share` of their video.
 
-    They stay on the device up to a gigabyte, or a quarter of the worker's `share` of a GPU's memory.
-    Others are read anew.
+    Samples stay on the device until `cache_bytes` are full. The others are read again for each use.
     """
 
     def __init__(
@@ -78,72 +79,61 @@ class Samples:
         network: Network,
         min_share: float,
         device: str = "cpu",
-        share: float = 1,
+        gpu_share: float = 1,
     ) -> None:
         self._training_set, self._network, self._device = training_set, network, device
-        self._videos = [
-            (video, kept)
-            for video in training_set.videos
-            if (
-                kept := [
-                    one for one in video.instances if one.end - one.start > min_share * video.whole_duration
-                ]
-            )
-        ]
+        self._videos = []
+        for video in training_set.videos:
+            min_seconds = min_share * video.whole_duration
+            instances = [
+                instance for instance in video.instances if instance.end - instance.start > min_seconds
+            ]
+            if instances:
+                self._videos.append((video, instances))
         if not self._videos:
             raise InputError("params.yaml: min_instance_share leaves no training instance. Lower it.")
-        self._labelled = len(self._videos)
+        self.labelled = len(self._videos)  # The labelled videos come first, and the background after them.
         self._videos += [(video, []) for video in training_set.background]
-        self._kept: dict[int, Sample] = {}
-        self._room = _room_on(device, share)
+        self._cache: dict[int, Sample] = {}
+        self._free_bytes = cache_bytes(device, gpu_share)
 
     def __len__(self) -> int:
         return len(self._videos)
 
-    @property
-    def epoch(self) -> range:
-        """The places in an epoch. Each labelled video has one, and the background may have fewer."""
-        return range(self._labelled + self._training_set.crops_in_an_epoch - len(self._training_set.videos))
-
-    def at(self, place: int, rng: np.random.Generator) -> Sample:
-        """The video for a place in the epoch. If the background has too few places, they are drawn."""
-        is_drawn = place >= self._labelled and len(self.epoch) < len(self)
-        return self[int(rng.integers(self._labelled, len(self))) if is_drawn else place]
-
     def __getitem__(self, index: int) -> Sample:
-        if index in self._kept:
-            return self._kept[index]
+        if index in self._cache:
+            return self._cache[index]
         video, instances = self._videos[index]
-        sample = Sample.of(
-            instances, self._training_set.store.video(video, self._network), self._training_set.classes
-        )
-        if sample.features.nbytes <= self._room:
-            self._kept[index] = sample = replace(sample, features=sample.features.to(self._device))
-            self._room -= sample.features.nbytes
+        stream = self._training_set.store.video(video, self._network)
+        sample = Sample.of(instances, stream, self._training_set.classes)
+        if sample.features.nbytes <= self._free_bytes:
+            self._cache[index] = sample = replace(sample, features=sample.features.to(self._device))
+            self._free_bytes -= sample.features.nbytes
         return sample
 
+    @property
+    def epoch(self) -> range:
+        """An epoch has a slot for each labelled video, and may have fewer slots than background videos."""
+        return range(self.labelled + self._training_set.background_per_epoch)
 
-def with_look_of(other: Sample, own: Sample, crop: Sample, channels: int) -> Sample:
-    """A `crop` of `own`, moved in its first `channels` from that video's mean to the mean of `other`.
-
-    What happens in it stays, and where it seems to happen changes. Its classes can no longer be told.
-    """
-    shift = other.features.mean(dim=0) - own.features.mean(dim=0).to(other.features.device)
-    shift[channels:] = 0
-    return replace(crop, features=crop.features + shift.to(crop.features.device), swapped=True)
+    def at(self, slot: int, rng: np.random.Generator) -> Sample:
+        """Return the video for a slot of the epoch. Background is drawn at random if it has too few slots."""
+        if slot >= self.labelled and len(self.epoch) < len(self):
+            return self[int(rng.integers(self.labelled, len(self)))]
+        return self[slot]
 
 
-def collate(samples: Sequence[Sample], device: str) -> tuple[list[Tensor], Instances]:
-    video = np.repeat(np.arange(len(samples)), [len(sample.labels) for sample in samples])
-    label = np.concatenate([sample.labels for sample in samples])
-    start, end = np.concatenate([sample.bounds for sample in samples]).astype(np.float32).T
-    if not len(video):  # targets need an instance, so background alone gets one that is in no video
-        video, label, start, end = (
-            np.array([len(samples)]),
-            np.array([0]),
-            np.zeros(1, "f4"),
-            np.ones(1, "f4"),
-        )
-    swapped = [sample.swapped for sample in samples]
-    columns = (torch.tensor(one).to(device, non_blocking=True) for one in (video, label, start, end, swapped))
-    return [sample.features.to(device, non_blocking=True) for sample in samples], Instances(*columns)
+def collate(samples: Sequence[Sample], levels: int, device: str) -> tuple[Batch, Instances]:
+    """Make one batch on the device. Its instances are padded to 16, 64, 256 and so on, to keep shapes few."""
+    rows = [
+        (video, label, start, end)
+        for video, sample in enumerate(samples)
+        for label, (start, end) in zip(sample.labels, sample.bounds, strict=True)
+    ]
+    slots = MIN_INSTANCE_SLOTS
+    while slots < len(rows):
+        slots *= 4
+    rows += [(len(samples), 0, 0, 1)] * (slots - len(rows))  # No video has this index, so they match nothing.
+    video, label, start, end = torch.tensor(rows, dtype=torch.float32).to(device, non_blocking=True).unbind(1)
+    batch = pack([sample.features.to(device, non_blocking=True) for sample in samples], levels)
+    return batch, Instances(video.long(), label.long(), start, end)

@@ -1,4 +1,4 @@
-"""A training in progress, kept so that another process can carry it on to the same weights."""
+"""Checkpoints, from which an interrupted training resumes and ends with the same weights."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -13,32 +13,32 @@ from mgca.errors import InputError
 from mgca.io.storage import CHECKPOINT
 
 History = list[dict[str, float]]  # each finished epoch's mean losses
-_SECONDS_BETWEEN = 30
+SECONDS_BETWEEN_SAVES = 30
 
 
 class Checkpoint:
-    """Holds the tensors that it is given, the history, and the state of every random generator."""
+    """A file with the trainer's tensors, the losses so far, and the state of every random generator."""
 
     def __init__(self, path: Path, rng: np.random.Generator, device: str) -> None:
         self._path, self._rng, self._device = path, rng, torch.device(device)
         self._saved_at = time.monotonic()
 
     def load(self) -> tuple[dict[str, Tensor], History]:
-        """Also sets the generators. Both are empty if there is nothing sound to carry on from."""
+        """Restore the generators, and return the rest. A missing or damaged file gives an empty result."""
         try:
-            arrays, about = CHECKPOINT.load(self._path)
+            arrays, metadata = CHECKPOINT.load(self._path)
         except InputError:
             return {}, []
         tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
-        self._rng.bit_generator.state = about["rng"]
+        self._rng.bit_generator.state = metadata["rng"]
         torch.set_rng_state(tensors["rng.cpu"])
         if self._device.type == "cuda" and "rng.cuda" in tensors:
             torch.cuda.set_rng_state(tensors["rng.cuda"], self._device)
-        return tensors, about["history"]
+        return tensors, metadata["history"]
 
     @property
     def is_due(self) -> bool:
-        return time.monotonic() - self._saved_at >= _SECONDS_BETWEEN
+        return time.monotonic() - self._saved_at >= SECONDS_BETWEEN_SAVES
 
     def save(self, tensors: Mapping[str, Tensor], history: History) -> None:
         generators = {"rng.cpu": torch.get_rng_state()}
@@ -51,7 +51,10 @@ class Checkpoint:
 
 @contextmanager
 def checkpoint_for(target: Path, rng: np.random.Generator, device: str) -> Iterator[Checkpoint]:
-    """Named after `target`, and so by a hash of its settings, data and code. Removed once that is made."""
+    """Yield the checkpoint for `target`, and delete it once the training is done.
+
+    A target is named by a hash of its settings, data and code, so only the same training can resume from it.
+    """
     path = target.with_suffix(".checkpoint")
     yield Checkpoint(path, rng, device)
     path.unlink(missing_ok=True)

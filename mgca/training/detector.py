@@ -1,7 +1,6 @@
-"""Training one detector on one split."""
+"""The job that trains one detector on one split."""
 
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import torch
@@ -11,36 +10,53 @@ from mgca.config.settings import Model
 from mgca.errors import InputError
 from mgca.model.files import save_detector
 from mgca.model.mgca_net import Loss, MGCANet
+from mgca.model.packing import Batch
 from mgca.model.targets import Instances
+from mgca.precision import has_native_bf16
 from mgca.run.job import Worker
-from mgca.training.batches import Sample, Samples, collate, with_look_of
+from mgca.training.batches import Samples, collate
 from mgca.training.checkpoint import checkpoint_for
 from mgca.training.trainer import fit, seed_everything, threads_for
 from mgca.training.training_set import TrainingSet
 
-_PROBED = 4  # crops
+CROPS_TO_CHECK = 4  # A trained detector is checked for dead outputs on this many crops.
 
 
-def _require_alive(detector: MGCANet, loss: Loss, videos: list[Tensor], instances: Instances) -> None:
-    """An output is dead if it is constant and gets no gradient, so that no training would change it."""
-    outputs = detector(videos)
-    values = {
-        "localizer": outputs.distances,
-        "actionness": outputs.actionness,
-        "classifier": outputs.classes,
-        "predictor": outputs.presence,
+class TrainingStep(nn.Module):
+    """Computes a batch's losses. `torch.compile(fullgraph=True)` takes it whole."""
+
+    def __init__(self, detector: MGCANet, loss: Loss) -> None:
+        super().__init__()
+        self.detector, self.loss = detector, loss
+        self.bf16 = detector.network.bf16 and has_native_bf16(detector.device)
+
+    def forward(self, batch: Batch, instances: Instances) -> dict[str, Tensor]:
+        with torch.autocast(batch.features.device.type, torch.bfloat16, enabled=self.bf16):
+            outputs = self.detector(batch)
+        return self.loss(outputs, instances)
+
+
+def require_live_outputs(detector: MGCANet, loss: Loss, batch: Batch, instances: Instances) -> None:
+    """Refuse a detector with a dead output: one that is constant and gets no gradient."""
+    detector.zero_grad()
+    outputs = detector(batch)
+    torch.stack(list(loss(outputs, instances).values())).sum().backward()
+    heads = {
+        "localizer": (detector.localizer, outputs.distances),
+        "actionness": (detector.actionness, outputs.actionness),
+        "classifier": (detector.classifier, outputs.classes),
+        "predictor": (detector.predictor, outputs.presence),
     }
-    total = torch.stack(list(loss(outputs, instances).values())).sum()
-    [gradient] = torch.autograd.grad(total, detector.readout.bias)
-    for name, own in zip(detector.heads, gradient.split(detector.readout.sizes), strict=True):
-        output = values[name]
-        if output is not None and len(rows := output[outputs.positions.video >= 0]) > 1:
-            is_constant = rows.amax(dim=0) == rows.amin(dim=0)
-            if (is_constant & (own == 0)).any():
-                raise InputError(
-                    f"An output of the {name} died in training: it is constant, and has no gradient. "
-                    "Lower learning_rate, or change seed, in params.yaml."
-                )
+    mask = outputs.positions.mask
+    for name, (head, values) in heads.items():
+        if head is None or values is None or mask.sum() < 2:
+            continue
+        is_constant = values[mask].amax(dim=0) == values[mask].amin(dim=0)
+        if (is_constant & (head.out.get_parameter("bias").grad == 0)).any():
+            raise InputError(
+                f"An output of the {name} died in training: it is constant, and has no gradient. "
+                "Lower learning_rate, or change seed, in params.yaml."
+            )
 
 
 @dataclass(frozen=True)
@@ -53,52 +69,28 @@ class DetectorTraining:
         return self.model.schedule.epochs
 
     def inputs(self) -> object:
-        model = self.model
-        return (
-            model.network,
-            model.schedule,
-            model.supervision,
-            model.seed,
-            self.training_set.fingerprint("video"),
-        )
+        model, data = self.model, self.training_set.fingerprint("video")
+        return model.network, model.schedule, model.supervision, model.seed, data
 
     def make(self, target: Path, worker: Worker) -> None:
-        network, supervision, classes = self.model.network, self.model.supervision, self.training_set.classes
-        samples = Samples(
-            self.training_set, network, supervision.min_instance_share, worker.device, worker.share
-        )
-        rng = seed_everything(self.model.seed, *self.training_set.stream)
-        detector = MGCANet(network, samples[0].features.shape[1], classes).to(worker.device)
-        loss = Loss(supervision, network.levels, len(classes)).to(worker.device)
+        network, schedule, supervision = self.model.network, self.model.schedule, self.model.supervision
+        classes, device = self.training_set.classes, worker.device
+        samples = Samples(self.training_set, network, supervision.min_instance_share, device, worker.share)
+        rng = seed_everything(self.model.seed, *self.training_set.seed)
+        detector = MGCANet(network, samples[0].features.shape[1], classes).to(device)
+        loss = Loss(supervision, network.levels, len(classes)).to(device)
+        step = TrainingStep(detector, loss)
 
-        look = detector.inputs // 2 if network.change_gain else detector.inputs
+        def make_batch(slots: list[int]) -> tuple[Batch, Instances]:
+            crops = [samples.at(slot, rng).crop(supervision.crop_steps, rng) for slot in slots]
+            return collate(crops, network.levels, device)
 
-        def shown(place: int) -> Sample:
-            crop = (own := samples.at(place, rng)).crop(supervision.crop_steps, rng)
-            if supervision.look_swap and rng.random() < supervision.look_swap:
-                return with_look_of(samples[int(rng.integers(len(samples)))], own, crop, look)
-            return crop
+        def compute_losses(slots: list[int]) -> dict[str, Tensor]:
+            return step(*make_batch(slots))
 
-        def losses_of(batch: list[int]) -> dict[str, Tensor]:
-            videos, instances = collate([shown(place) for place in batch], worker.device)
-            return loss(detector(videos), instances)
-
-        rows = self.model.schedule.batch_size * supervision.crop_steps
-        with checkpoint_for(target, rng, worker.device) as checkpoint, threads_for(rows * network.width**2):
-            trained, schedule = nn.ModuleList([detector, loss]), self.model.schedule
-            losses = fit(
-                trained,
-                samples.epoch,
-                losses_of,
-                schedule,
-                rng,
-                worker.tick,
-                checkpoint,
-                detector.precision,
-            )
-            labelled = (
-                one for index in rng.permutation(len(samples)) if len((one := samples[int(index)]).labels)
-            )
-            some = [one.crop(supervision.crop_steps, rng) for one in islice(labelled, _PROBED)]
-            _require_alive(detector, loss, *collate(some, worker.device))
-            save_detector(target, detector, self.training_set.store.signatures["video"], losses)
+        layer_size = schedule.batch_size * supervision.crop_steps * network.width**2
+        with checkpoint_for(target, rng, device) as checkpoint, threads_for(layer_size):
+            history = fit(step, samples.epoch, compute_losses, schedule, rng, worker.tick, checkpoint)
+            slots = rng.permutation(samples.labelled)[:CROPS_TO_CHECK].tolist()
+            require_live_outputs(detector, loss, *make_batch(slots))
+            save_detector(target, detector, self.training_set.store.signatures["video"], history)

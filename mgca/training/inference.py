@@ -1,10 +1,11 @@
-"""Running a trained detector over videos, to proposals in seconds."""
+"""Running a trained detector over whole videos, which gives proposals in seconds."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from mgca.config.parts import parts_in
 from mgca.config.settings import Network
@@ -15,66 +16,78 @@ from mgca.features.streams import Stream
 from mgca.io.storage import DETECTOR, file_digest
 from mgca.model.files import load_detector
 from mgca.model.mgca_net import MGCANet
+from mgca.model.packing import pack
 from mgca.model.proposals import Proposals
+from mgca.precision import fast_precision
 from mgca.run.job import Worker
 
-_TOP_CLASSES = 3
-_STRETCH = 8192  # steps; a multiple of every level's stride
+TOP_CLASSES = 3  # A proposal keeps this many of its likeliest base classes.
+CHUNK_STEPS = 8192  # This must be a multiple of every level's stride.
 
 
-def _propose_in(
-    detector: MGCANet, stream: Stream, video: int, first: int, stop: int, margin: int, gain: float
-) -> Proposals:
-    """For the positions from step `first` to before `stop`, with `margin` steps of context on both sides."""
-    begin = max(0, first - margin)
-    part = stream[begin : stop + margin]
-    values = part.with_change(gain).values if gain else part.values
-    outputs = detector([torch.from_numpy(values).to(detector.level_scales.device)], begin)
+def _propose_in_chunk(detector: MGCANet, features: Stream, video: int, chunk: range) -> Proposals:
+    """Return the proposals of the positions in `chunk`. The network also sees all that can reach them."""
+    network = detector.network
+    reach = (network.window // 2 + 4) * 2**network.levels
+    first = max(0, chunk.start - reach)
+    context = features[first : chunk.stop + reach]
+    if network.change_gain and not network.resize_steps:  # Resized features have their change already.
+        context = context.with_change(network.change_gain)
+    with fast_precision(detector.device, network.bf16):
+        outputs = detector(
+            pack([torch.from_numpy(context.values).to(detector.device)], network.levels, first)
+        )
+
     positions = outputs.positions
-    real = (positions.video >= 0) & (positions.step >= first) & (positions.step < stop)
-    absent = outputs.distances[:, :0]
-    classes = absent if outputs.classes is None else outputs.classes
-    top = classes.sigmoid().topk(min(_TOP_CLASSES, classes.shape[1]), dim=1)
-    start, end = (stream.clock.seconds(bound[real].cpu().numpy()) for bound in outputs.segments())
-    presence = absent if outputs.presence is None else outputs.presence.sigmoid()[:, None]
-    scores = outputs.actionness.sigmoid(), presence, top.indices.int(), top.values
-    actionness, aps, base_class, probability = (score[real].cpu().numpy() for score in scores)
-    extra = {name: head.values[real].cpu().numpy() for name, head in outputs.extra.items()}
-    return Proposals(np.full(len(start), video), start, end, actionness, aps, base_class, probability, extra)
+    keep = positions.mask & (positions.step >= chunk.start) & (positions.step < chunk.stop)
+
+    def column(values: Tensor) -> np.ndarray:
+        return values[keep].cpu().numpy()
+
+    no_head = outputs.distances[:, :0]
+    classes = no_head if outputs.classes is None else outputs.classes
+    top = classes.sigmoid().topk(min(TOP_CLASSES, classes.shape[1]), dim=1)
+    start, end = (features.clock.seconds(column(bound)) for bound in outputs.segments())
+    return Proposals(
+        video=np.full(len(start), video),
+        start=start,
+        end=end,
+        actionness=column(outputs.actionness.sigmoid()),
+        presence=column(no_head if outputs.presence is None else outputs.presence.sigmoid()[:, None]),
+        base_class=column(top.indices.int()),
+        base_probability=column(top.values),
+        extra={name: column(head.values) for name, head in outputs.extra.items()},
+    )
 
 
 @torch.inference_mode()
 def propose(
     detector: MGCANet, features: Stream, duration: float, video: int, name: str = "a video"
 ) -> Proposals:
-    """One proposal for every position of one whole video, from its video features as they are stored.
+    """Return a proposal for every position of one video, given its video features as they are stored.
 
-    A long one goes in stretches, each with all the context that can reach it, so the result is the same.
+    A long video goes through the network in chunks, which saves memory and gives the same result.
     """
     network = detector.network
-    # The change is joined to one stretch at a time, unless the video is resized, which must come after it.
-    stream, gain = (
-        (features.for_network(network, duration), 0)
-        if network.resize_steps
-        else (features, network.change_gain)
-    )
-    steps = len(stream.values)
-    margin = (network.window // 2 + 4) * 2**network.levels
-    length = steps if network.global_last_level or any(parts_in(network)) else _STRETCH
-    firsts = range(0, steps, length)
-    found = Proposals.join(
-        [_propose_in(detector, stream, video, at, at + length, margin, gain) for at in firsts]
-    )
-    if not all(np.isfinite(column).all() for column in found.columns().values()):
+    if network.resize_steps:
+        features = features.for_network(network, duration)
+    steps = len(features.values)
+    # Global attention and a researcher's own parts may reach any distance, so they get the video whole.
+    size = steps if network.global_last_level or any(parts_in(network)) else CHUNK_STEPS
+    chunks = [range(first, first + size) for first in range(0, steps, size)]
+    proposals = Proposals.join([_propose_in_chunk(detector, features, video, chunk) for chunk in chunks])
+    if not all(np.isfinite(column).all() for column in proposals.columns().values()):
         raise InputError(
             f"The detector's outputs for {name} are not finite. Check that its features have the same scale "
             "as those that it was trained on."
         )
-    return found
+    return proposals
 
 
 @dataclass(frozen=True)
 class Inference:
+    """The job that stores one detector's proposals for the test videos."""
+
     detector: Path
     videos: list[Video]
     store: FeatureStore
@@ -84,15 +97,15 @@ class Inference:
         return len(self.videos)
 
     def inputs(self) -> object:
-        network = Network(**DETECTOR.about(self.detector)["network"])  # for the code of its parts
+        # The network's settings name a researcher's own parts, so that an edit to their code counts too.
+        network = Network(**DETECTOR.about(self.detector)["network"])
         return file_digest(self.detector), network, self.store.fingerprint(self.videos, "video")
 
     def make(self, target: Path, worker: Worker) -> None:
         detector = load_detector(self.detector, self.store.signatures["video"], worker.device)
-        parts = []
+        proposals = []
         for index, video in enumerate(self.videos):
-            parts.append(
-                propose(detector, self.store.stream(video, "video"), video.duration, index, video.name)
-            )
+            features = self.store.stream(video, "video")
+            proposals.append(propose(detector, features, video.duration, index, video.name))
             worker.tick()
-        Proposals.join(parts).save(target)
+        Proposals.join(proposals).save(target)

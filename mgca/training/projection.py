@@ -1,4 +1,4 @@
-"""Training one split's projection, on the true segments of its base classes."""
+"""The job that trains one split's projection, on the true segments of its base classes."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ from torch import Tensor
 from mgca.config.settings import Model
 from mgca.data.dataset import Video
 from mgca.io.storage import PROJECTION
-from mgca.model.layers import weights_of
+from mgca.model.files import numpy_weights
 from mgca.model.mgca_net import Projection, contrastive_loss, draw_candidates
 from mgca.run.job import Worker
 from mgca.training.checkpoint import checkpoint_for
@@ -33,28 +33,27 @@ class ProjectionTraining:
         return model.schedule, negatives, model.seed, self.training_set.fingerprint("image"), self.texts
 
     def _example(self, video: Video, device: str) -> tuple[Tensor, Tensor]:
-        """The mean frame feature and the class of each of a video's instances."""
-        start, end = np.array([(one.start, one.end) for one in video.instances]).T
-        labels = [self.training_set.classes.index(one.label) for one in video.instances]
+        """Return the mean frame feature and the class of each of a video's instances."""
+        start, end = np.array([(instance.start, instance.end) for instance in video.instances]).T
+        labels = [self.training_set.classes.index(instance.label) for instance in video.instances]
         pooled = self.training_set.store.image(video).pooled(start, end)
         return torch.tensor(pooled, device=device), torch.tensor(labels, device=device)
 
     def make(self, target: Path, worker: Worker) -> None:
         examples = [self._example(video, worker.device) for video in self.training_set.videos]
         texts = torch.tensor(self.texts, device=worker.device)
-        rng = seed_everything(self.model.seed, *self.training_set.stream)
+        rng = seed_everything(self.model.seed, *self.training_set.seed)
         projection = Projection(texts.shape[1]).to(worker.device)
-        if len(texts) == 1:  # with no negative it learns nothing, so it starts as the identity
+        if len(texts) == 1:  # With no negative class it learns nothing, so it starts as the identity.
             torch.nn.init.zeros_(projection.up.weight)
 
-        def losses_of(batch: list[tuple[Tensor, Tensor]]) -> dict[str, Tensor]:
+        def compute_losses(batch: list[tuple[Tensor, Tensor]]) -> dict[str, Tensor]:
             pooled, labels = map(torch.cat, zip(*batch, strict=True))
             candidates = draw_candidates(labels, len(texts), self.model.n_neg)
             return {"contrastive": contrastive_loss(projection(pooled), texts, candidates)}
 
-        image = self.training_set.store.signatures["image"]
+        schedule, image = self.model.schedule, self.training_set.store.signatures["image"]
         with checkpoint_for(target, rng, worker.device) as checkpoint, threads_for(0):
-            losses = fit(projection, examples, losses_of, self.model.schedule, rng, worker.tick, checkpoint)
-            PROJECTION.save(
-                target, weights_of(projection), losses=losses, encoder=image.encoder, frame=image.frame
-            )
+            history = fit(projection, examples, compute_losses, schedule, rng, worker.tick, checkpoint)
+            weights = numpy_weights(projection)
+            PROJECTION.save(target, weights, losses=history, encoder=image.encoder, frame=image.frame)

@@ -1,4 +1,4 @@
-"""The settings that may be `auto`: the crop, the levels and the length of training follow the labels."""
+"""Chooses `crop_steps`, `levels` and `epochs` from the training labels, where they are set to `auto`."""
 
 import math
 from collections.abc import Collection, Iterator
@@ -11,36 +11,40 @@ from mgca.config.settings import Model
 from mgca.data.dataset import Video
 from mgca.training.training_set import TrainingSet
 
-_LONGEST_CROP = 8192  # steps
-_STRIDES = 16  # of the last level, that the longest instance may span
-_FEWEST_UPDATES = 400  # of the weights, however small the training set is
+MAX_CROP_STEPS = 8192
+MAX_STRIDES = 16  # The longest instance may span this many strides of the last level.
+MIN_TRAINING_STEPS = 400
 
 
-def _sized_for_instances(model: Model, training_set: TrainingSet) -> Model:
-    """A crop holds the longest instance twice, and the last level reaches over it."""
-    resized, store = model.network.resize_steps, training_set.store
-    longest = max(
-        max(one.end - one.start for one in video.instances)
-        / (video.duration / resized if resized else store.clock(video).period)
-        for video in training_set.videos
-    )
+def _longest_instance(model: Model, training_set: TrainingSet) -> float:
+    """Return its length in steps."""
+    resize_steps, lengths = model.network.resize_steps, []
+    for video in training_set.videos:
+        period = video.duration / resize_steps if resize_steps else training_set.store.clock(video).period
+        lengths += [(instance.end - instance.start) / period for instance in video.instances]
+    return max(lengths)
+
+
+def _choose_crop_and_levels(model: Model, training_set: TrainingSet) -> Model:
+    """Make a crop twice as long as the longest instance, and add levels until the last one spans it."""
+    longest = _longest_instance(model, training_set)
     crop, levels = model.supervision.crop_steps, model.network.levels
     if "crop_steps" in model.auto:
-        crop = min(max(crop, 2 ** math.ceil(math.log2(2 * longest))), _LONGEST_CROP)
+        crop = min(max(crop, 2 ** math.ceil(math.log2(2 * longest))), MAX_CROP_STEPS)
     if "levels" in model.auto:
-        levels = max(levels, 1 + math.ceil(math.log2(min(longest, crop, _LONGEST_CROP) / _STRIDES)))
+        levels = max(levels, 1 + math.ceil(math.log2(min(longest, crop, MAX_CROP_STEPS) / MAX_STRIDES)))
     network = model.network.model_copy(update={"levels": levels})
     supervision = model.supervision.model_copy(update={"crop_steps": crop})
     return model.model_copy(update={"network": network, "supervision": supervision})
 
 
-def _clips_of(video: Video, seconds: float) -> Iterator[Video]:
-    """The video as clips of about so many seconds.
+def _split_video(video: Video, seconds: float) -> Iterator[Video]:
+    """Divide a video into clips of about `seconds` each.
 
-    One that overlaps an instance also takes half of each neighbour, so that its crops differ from epoch to
-    epoch. Its instances are not cut, since a crop decides by their whole length whether to keep them.
+    A clip that overlaps an instance also takes half of each neighbour, so that its crops vary between epochs.
+    Instances are not trimmed, since a crop decides by their whole length whether to keep them.
     """
-    start, end = np.array([(one.start, one.end) for one in video.instances]).reshape(-1, 2).T
+    start, end = np.array([(instance.start, instance.end) for instance in video.instances]).reshape(-1, 2).T
     edges = np.linspace(0, video.duration, max(1, round(video.duration / seconds)) + 1).tolist()
     for first, last in pairwise(edges):
         if ((start < last) & (first < end)).any():
@@ -49,28 +53,28 @@ def _clips_of(video: Video, seconds: float) -> Iterator[Video]:
         yield video.stretch(first, last, [video.instances[index] for index in inside])
 
 
-def _as_clips(model: Model, training_set: TrainingSet) -> TrainingSet:
-    """An epoch takes one crop of each video, so a long recording must count as many."""
+def _split_into_clips(model: Model, training_set: TrainingSet) -> TrainingSet:
+    """An epoch takes one crop of each video, so a long recording must count as many clips."""
     clips = [*training_set.videos, *training_set.background]
     if not model.network.resize_steps:
         crop, store = model.supervision.crop_steps, training_set.store
-        clips = [clip for video in clips for clip in _clips_of(video, crop * store.clock(video).period)]
+        clips = [clip for video in clips for clip in _split_video(video, crop * store.clock(video).period)]
     labelled = [clip for clip in clips if clip.instances]
-    background = [clip for clip in clips if not clip.instances and training_set.is_complete]
+    background = [clip for clip in clips if not clip.instances and training_set.all_base]
     return replace(training_set, videos=labelled, background=background, balanced=True)
 
 
-def _batches(model: Model, training_set: TrainingSet) -> int:
-    return math.ceil(training_set.crops_in_an_epoch / model.schedule.batch_size)
+def _batches_per_epoch(model: Model, training_set: TrainingSet) -> int:
+    return math.ceil(training_set.crops_per_epoch / model.schedule.batch_size)
 
 
-def sized(model: Model, training_set: TrainingSet) -> tuple[Model, TrainingSet]:
-    """The model with a number for each `auto`, and the training set as it is shown to that model."""
+def resolve_auto(model: Model, training_set: TrainingSet) -> tuple[Model, TrainingSet]:
+    """Return the model with a number in place of each `auto`, and the training set that goes with it."""
     if model.auto:
-        model = _sized_for_instances(model, training_set)
+        model = _choose_crop_and_levels(model, training_set)
     if "epochs" in model.auto:
-        training_set, schedule = _as_clips(model, training_set), model.schedule
-        epochs = max(schedule.epochs, math.ceil(_FEWEST_UPDATES / _batches(model, training_set)))
+        training_set, schedule = _split_into_clips(model, training_set), model.schedule
+        epochs = max(schedule.epochs, math.ceil(MIN_TRAINING_STEPS / _batches_per_epoch(model, training_set)))
         warmup = round(schedule.warmup_epochs * epochs / schedule.epochs)
         schedule = schedule.model_copy(update={"epochs": epochs, "warmup_epochs": warmup})
         model = model.model_copy(update={"schedule": schedule})
@@ -78,13 +82,18 @@ def sized(model: Model, training_set: TrainingSet) -> tuple[Model, TrainingSet]:
 
 
 def print_sizes(trainings: Collection[tuple[Model, TrainingSet]]) -> None:
-    """Each size as a number, or as a range where the trainings differ."""
+    """Print each size as a number, or as a range where the trainings differ."""
     sizes = {
-        "crop_steps": {model.supervision.crop_steps for model, _ in trainings},
-        "levels": {model.network.levels for model, _ in trainings},
-        "epochs": {model.schedule.epochs for model, _ in trainings},
-        "crops in an epoch": {shown.crops_in_an_epoch for _, shown in trainings},
-        "training steps": {model.schedule.epochs * _batches(model, shown) for model, shown in trainings},
+        "crop_steps": [model.supervision.crop_steps for model, _ in trainings],
+        "levels": [model.network.levels for model, _ in trainings],
+        "epochs": [model.schedule.epochs for model, _ in trainings],
+        "crops in an epoch": [data.crops_per_epoch for _, data in trainings],
+        "training steps": [
+            model.schedule.epochs * _batches_per_epoch(model, data) for model, data in trainings
+        ],
     }
-    listed = (f"{name} {min(own)}" + f" to {max(own)}" * (len(own) > 1) for name, own in sizes.items())
-    print(f"For these training instances: {', '.join(listed)}", flush=True)
+    phrases = []
+    for name, values in sizes.items():
+        low, high = min(values), max(values)
+        phrases.append(f"{name} {low}" if low == high else f"{name} {low} to {high}")
+    print(f"For these training instances: {', '.join(phrases)}", flush=True)

@@ -1,8 +1,10 @@
-"""The trainer: AdamW, warm-up then cosine, clipping, and an EMA of the weights."""
+"""The training loop of the detector and of the projection.
 
-import ctypes
+It uses AdamW, a linear warm-up and then a cosine, gradient clipping, and an exponential moving average (EMA)
+of the weights.
+"""
+
 import math
-import platform
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
@@ -10,15 +12,14 @@ from typing import TypeVar
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim.adamw import adamw
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from mgca.config.settings import Schedule
 from mgca.errors import InputError
 from mgca.training.checkpoint import Checkpoint, History
-from mgca.training.weights import Weights
 
-_MAX_GRADIENT_NORM = 1.0
-_PRODUCTS_A_THREAD = 2**26  # multiplications in one layer
+MAX_GRADIENT_NORM = 1.0
+MULTIPLICATIONS_PER_THREAD = 2**26
 Example = TypeVar("Example")
 
 
@@ -30,21 +31,21 @@ def seed_everything(*seed: int) -> np.random.Generator:
 
 
 @contextmanager
-def threads_for(products: int) -> Iterator[None]:
-    """Only as many threads as a layer of so many multiplications keeps busy.
+def threads_for(multiplications: int) -> Iterator[None]:
+    """Use only as many threads as a layer of this size keeps busy.
 
-    Waking a thread for each operation of a small network takes longer than the operation.
+    In a small network, waking a thread for an operation takes longer than the operation.
     """
-    before = torch.get_num_threads()
-    torch.set_num_threads(max(1, min(before, products // _PRODUCTS_A_THREAD)))
+    available = torch.get_num_threads()
+    torch.set_num_threads(max(1, min(available, multiplications // MULTIPLICATIONS_PER_THREAD)))
     try:
         yield
     finally:
-        torch.set_num_threads(before)
+        torch.set_num_threads(available)
 
 
-def rate_factor(step: int, warmup: int, total: int) -> float:
-    """The share of the peak learning rate at a step, counted from 0."""
+def learning_rate_factor(step: int, warmup: int, total: int) -> float:
+    """Return the share of the peak learning rate at a step, counted from 0."""
     if step < warmup:
         return (step + 1) / warmup
     return (1 + math.cos(math.pi * (step - warmup) / (total - warmup))) / 2
@@ -55,116 +56,93 @@ def ema_decay(step: int, limit: float) -> float:
     return min(limit, (1 + step) / (10 + step))
 
 
-def _keep_freed_memory() -> None:
-    """glibc would hand a step's tensors back to the system, and the next step would fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, mallopt = -1, -3, ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 2**30)
-        mallopt(mmap_threshold, 2**25)  # its greatest
-
-
 class Trainer:
-    """Optimizer steps, with the moving average (EMA) of the weights. A step never waits for the device.
+    """Takes optimizer steps and keeps the EMA of the weights. A step never waits for the device."""
 
-    AdamW is called as a function, since its class takes seconds to import a compiler.
-    """
-
-    def __init__(
-        self, module: nn.Module, schedule: Schedule, batches: int, precision: torch.dtype = torch.float32
-    ) -> None:
-        self._module, self._schedule, self._weights = module, schedule, Weights(module, precision)
-        self._total = schedule.epochs * batches
-        self._warmup = min(schedule.warmup_epochs * batches, self._total // 2)
-        self._ema = [one.detach().clone() for one in self._weights.values]
-        self._means, self._squares = ([torch.zeros_like(one) for one in self._ema] for _ in range(2))
-        self._updates = [one.new_zeros((), dtype=torch.float32) for one in self._ema]
-        self._steps = 0
-        _keep_freed_memory()
+    def __init__(self, module: nn.Module, schedule: Schedule, batches_per_epoch: int) -> None:
+        self.module, self.schedule = module, schedule
+        self.steps, self.total_steps = 0, schedule.epochs * batches_per_epoch
+        self.warmup_steps = min(schedule.warmup_epochs * batches_per_epoch, self.total_steps // 2)
+        self.weights: list[Tensor] = [weight for weight in module.parameters() if weight.requires_grad]
+        self.ema = [weight.detach().clone() for weight in self.weights]
+        # There is no weight decay for 1-D parameters: the biases, norms and scales.
+        groups = [
+            {"params": [weight for weight in self.weights if weight.ndim > 1]},
+            {"params": [weight for weight in self.weights if weight.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self.optimizer = torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=True)
 
     def step(self, loss: Tensor) -> None:
+        factor = learning_rate_factor(self.steps, self.warmup_steps, self.total_steps)
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.schedule.learning_rate * factor
+        self.optimizer.zero_grad()
         loss.backward()
-        schedule, values, gradients = self._schedule, self._weights.values, self._weights.take_gradients()
-        norm = torch.stack(torch._foreach_norm(list(gradients.values()))).norm()
-        excess = ((norm + 1e-6) / _MAX_GRADIENT_NORM).clamp(min=1)  # AdamW divides the gradients by it
-        with torch.no_grad():
-            for decays in (True, False):
-                chosen = [index for index in gradients if self._weights.decays[index] == decays]
-                adamw(
-                    [values[index] for index in chosen],
-                    [gradients[index] for index in chosen],
-                    [self._means[index] for index in chosen],
-                    [self._squares[index] for index in chosen],
-                    max_exp_avg_sqs=[],
-                    state_steps=[self._updates[index] for index in chosen],
-                    lr=schedule.learning_rate * rate_factor(self._steps, self._warmup, self._total),
-                    weight_decay=schedule.weight_decay if decays else 0.0,
-                    grad_scale=excess,
-                    beta1=0.9,
-                    beta2=0.999,
-                    eps=1e-8,
-                    amsgrad=False,
-                    maximize=False,
-                    fused=True,
-                )
-            torch._foreach_lerp_(self._ema, values, 1 - ema_decay(self._steps, schedule.weight_average))
-            self._weights.publish()
-        self._steps += 1
+        nn.utils.clip_grad_norm_(self.weights, MAX_GRADIENT_NORM)
+        self.optimizer.step()
+        update_ema = get_ema_multi_avg_fn(ema_decay(self.steps, self.schedule.weight_average))
+        update_ema(self.ema, self.weights, None)
+        self.steps += 1
+
+    def _tensors(self) -> dict[str, Tensor]:
+        kinds = {"weight": self.weights, "ema": self.ema, "buffer": list(self.module.buffers())}
+        return {f"{kind}.{index}": tensor for kind in kinds for index, tensor in enumerate(kinds[kind])}
 
     def state(self) -> dict[str, Tensor]:
-        kinds = {
-            "weights": self._weights.values,
-            "buffers": list(self._module.buffers()),
-            "average": self._ema,
-            "means": self._means,
-            "squares": self._squares,
-            "updates": self._updates,
-        }
-        tensors = {f"{kind}.{index}": one for kind, own in kinds.items() for index, one in enumerate(own)}
-        return tensors | {"steps": torch.tensor(self._steps)}
+        """Return all that is needed to resume, as named tensors."""
+        state = self._tensors() | {"steps": torch.tensor(self.steps)}
+        for index, moments in self.optimizer.state_dict()["state"].items():
+            state |= {f"adamw.{index}.{name}": tensor for name, tensor in moments.items()}
+        return state
 
     @torch.no_grad()
     def restore(self, state: Mapping[str, Tensor]) -> None:
-        for name, tensor in self.state().items():
-            tensor.copy_(state[name].reshape(tensor.shape))
-        self._weights.publish()
-        self._steps = int(state["steps"])
+        self.steps = int(state["steps"])
+        for name, tensor in self._tensors().items():
+            tensor.copy_(state[name].view(tensor.shape))
+        adamw = self.optimizer.state_dict()
+        for key, tensor in state.items():
+            if key.startswith("adamw."):
+                _, index, name = key.split(".")
+                adamw["state"].setdefault(int(index), {})[name] = tensor
+        self.optimizer.load_state_dict(adamw)
 
     @torch.no_grad()
-    def adopt_ema(self) -> None:
-        torch._foreach_copy_(self._weights.values, self._ema)
-        self._weights.stop_rounding()
+    def load_ema(self) -> None:
+        for weight, average in zip(self.weights, self.ema, strict=True):
+            weight.copy_(average)
 
 
 def fit(
     module: nn.Module,
     examples: Sequence[Example],
-    losses_of: Callable[[list[Example]], dict[str, Tensor]],
+    compute_losses: Callable[[list[Example]], dict[str, Tensor]],
     schedule: Schedule,
     rng: np.random.Generator,
-    epoch_done: Callable[[], None],
+    on_epoch_end: Callable[[], None],
     checkpoint: Checkpoint,
-    precision: torch.dtype = torch.float32,
 ) -> History:
-    """Minimize the sum of `losses_of(batch)`, and return each epoch's mean losses.
+    """Minimize the sum of `compute_losses(batch)`, and return each epoch's mean losses.
 
-    It carries on from `checkpoint`. The module is left holding the averaged weights of the last epoch.
+    Training resumes from `checkpoint`. At the end, the module holds the EMA of its weights.
     """
-    batches = math.ceil(len(examples) / schedule.batch_size)
-    trainer = Trainer(module, schedule, batches, precision)
+    batches_per_epoch = math.ceil(len(examples) / schedule.batch_size)
+    trainer = Trainer(module, schedule, batches_per_epoch)
     state, history = checkpoint.load()
     if history:
         trainer.restore(state)
     for _ in history:
-        epoch_done()
+        on_epoch_end()
+
     module.train()
     for epoch in range(len(history), schedule.epochs):
-        seen = []
-        for batch in np.array_split(rng.permutation(len(examples)), batches):
-            losses = losses_of([examples[index] for index in batch])
-            values = torch.stack(list(losses.values()))
-            trainer.step(values.sum())
-            seen.append(values.detach())
-        means = torch.stack(seen).mean(dim=0)
+        epoch_losses = []
+        for batch in np.array_split(rng.permutation(len(examples)), batches_per_epoch):
+            losses = compute_losses([examples[index] for index in batch])
+            terms = torch.stack(list(losses.values()))
+            trainer.step(terms.sum())
+            epoch_losses.append(terms.detach())
+        means = torch.stack(epoch_losses).mean(dim=0)
         if not means.isfinite().all():
             raise InputError(
                 f"The loss is not finite in epoch {epoch + 1}. Lower learning_rate in params.yaml, "
@@ -173,7 +151,7 @@ def fit(
         history.append(dict(zip(losses, means.tolist(), strict=True)))
         if checkpoint.is_due:
             checkpoint.save(trainer.state(), history)
-        epoch_done()
-    trainer.adopt_ema()
+        on_epoch_end()
+    trainer.load_ema()
     module.eval()
     return history

@@ -1,4 +1,4 @@
-"""All that a training may know of a split. No novel name or annotation gets past this."""
+"""All that a training may know of a split. It holds no name or annotation of a novel class."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,30 +12,30 @@ from mgca.features.store import FeatureStore
 @dataclass(frozen=True)
 class TrainingSet:
     classes: tuple[str, ...]  # the base classes
-    videos: list[Video]  # the training videos that hold a base instance, with their base instances alone
+    videos: list[Video]  # the training videos that hold a base instance, with only their base instances
     store: FeatureStore
-    stream: tuple[int, int]  # gives each split its own random numbers, the same for all of its models
-    background: Sequence[Video] = ()  # the training videos that are listed as holding no action, at 100% base
-    is_complete: bool = False  # Every class is base, so unlabelled time holds no novel action.
-    balanced: bool = False  # An epoch then draws no more of the background than there are `videos`.
+    seed: tuple[int, int]  # Each split has its own random numbers, which all of its models share.
+    background: Sequence[Video] = ()  # training videos that are known to hold no action
+    all_base: bool = False  # If every class is base, unlabelled time holds no novel action.
+    balanced: bool = False  # If so, an epoch has no more background videos than labelled ones.
 
     @property
-    def crops_in_an_epoch(self) -> int:
-        videos, background = len(self.videos), len(self.background)
-        return videos + (min(background, videos) if self.balanced else background)
+    def background_per_epoch(self) -> int:
+        return min(len(self.background), len(self.videos)) if self.balanced else len(self.background)
+
+    @property
+    def crops_per_epoch(self) -> int:
+        return len(self.videos) + self.background_per_epoch
 
     def fingerprint(self, kind: Kind) -> object:
+        """Return everything that a training on features of this kind depends on."""
         instances = [video.instances for video in self.videos]
-        return (
-            self.classes,
-            instances,
-            self.store.fingerprint([*self.videos, *self.background], kind),
-            self.stream,
-            self.crops_in_an_epoch,
-        )
+        features = self.store.fingerprint([*self.videos, *self.background], kind)
+        return self.classes, instances, features, self.seed, self.crops_per_epoch
 
 
-def training_set_of(dataset: Dataset, split: Split, store: FeatureStore) -> TrainingSet:
-    background = [video for video in dataset.subset("train") if video.is_background and split.ratio == 100]
+def make_training_set(dataset: Dataset, split: Split, store: FeatureStore) -> TrainingSet:
+    all_base = split.ratio == 100
+    background = [video for video in dataset.subset("train") if video.is_background and all_base]
     videos = dataset.holding("train", split.base)
-    return TrainingSet(split.base, videos, store, (split.ratio, split.number), background, split.ratio == 100)
+    return TrainingSet(split.base, videos, store, (split.ratio, split.number), background, all_base)

@@ -1,4 +1,4 @@
-"""The jobs that train one model on every class."""
+"""The jobs that train one model on every class of a dataset, as `mgca train` and the stage `export` need."""
 
 from pathlib import Path
 
@@ -12,17 +12,19 @@ from mgca.run.workspace import Workspace
 from mgca.training.detector import DetectorTraining
 from mgca.training.probe import ProbeFitting
 from mgca.training.projection import ProjectionTraining
-from mgca.training.sizing import print_sizes, sized
-from mgca.training.training_set import training_set_of
+from mgca.training.sizing import print_sizes, resolve_auto
+from mgca.training.training_set import make_training_set
 
 
-def whole_model(
+def training_jobs(
     model: Model, work: Workspace, detector: Path, projection: Path, probe: Path
 ) -> dict[Path, Recipe]:
+    """Return the job that makes each of the three files."""
     dataset, texts = Dataset.load(work.dataset), ClassTexts.load(work.text)
-    require_same_space(store := FeatureStore(work.feature_index), texts)
-    training_set = training_set_of(dataset, split_of(dataset), store)
-    training = sized(model, training_set)
+    store = FeatureStore(work.feature_index)
+    require_same_space(store, texts)
+    training_set = make_training_set(dataset, split_of(dataset), store)
+    training = resolve_auto(model, training_set)
     if model.auto:
         print_sizes([training])
     return {
