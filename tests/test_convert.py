@@ -1,4 +1,4 @@
-"""`mgca convert`, on files laid out as each tool's source code writes them."""
+"""Tests `mgca convert` on files laid out as each tool's source code writes them."""
 
 import csv
 import json
@@ -30,7 +30,7 @@ TABLE = "video,label,start,end\na,high jump,1,3\na,long jump,5.2,8\n"
 
 
 def rows_in(path):
-    """By another reader than ours."""
+    """Read a table with the standard library, independently of our reader."""
     with Path(path).open(encoding="utf-8", newline="") as file:
         return [
             (row["video"], row["label"], *(float(row[end]) for end in ("start", "end") if row[end]))
@@ -48,7 +48,7 @@ def save(name, content):
 def convert(tmp_path, monkeypatch, capsys):
     def run(source, *options):
         main(["convert", str(source), "-o", "out.csv", "--force", *map(str, options)])
-        run.said = "".join(capsys.readouterr())
+        run.output = "".join(capsys.readouterr())
         return rows_in("out.csv")
 
     monkeypatch.chdir(tmp_path)
@@ -100,7 +100,7 @@ def cases(real_data):
 )
 def test_each_case_converts_to_its_right_reading(source, cases, convert):
     path, *options = source.split()
-    found = convert(cases / path, *(one.format(cases) for one in options))
+    found = convert(cases / path, *(option.format(cases) for option in options))
     assert found == rows_in(cases / Path(path).parts[0] / "expected.csv")
 
 
@@ -131,7 +131,7 @@ def test_each_case_scores_100(files, cases, score):
     assert ("end before they start" in score.notes) == (truth == "score-reversed-truth/truth.json")
 
 
-def test_the_cases_of_codes(cases, convert, capsys):
+def test_numbered_class_lists_and_coded_labels(cases, convert, capsys):
     assert distinct_names(cases / "class-list/names.txt", []) == ["BandMarching", "Archery"]
     main(["check", str(cases / "labels-are-codes")])
     assert "novel classes need words" in capsys.readouterr().out
@@ -158,18 +158,18 @@ def test_elan_labels_are_values_or_else_tiers_and_count_from_the_media_s_origin(
     document.add_ref_annotation("hand", "acts", 100, "left")
     document.to_file("x.eaf")
     assert convert("x.eaf") == [ROWS[0], ("a", "run", 5.2, 8)]
-    assert "segments with no label (1 in all)" in convert.said and "the tier hand" in convert.said
+    assert "segments with no label (1 in all)" in convert.output and "the tier hand" in convert.output
     assert convert("x.eaf", "--tiers", "Hand") == [("a", "left", 1, 3)]
     with pytest.raises(SystemExit, match=r"no tier 'foot'. Its tiers are: .*acts"):
         convert("x.eaf", "--tiers", "foot")
 
 
-def detected(name, video, *found):
+def write_detections(name, video, *found):
     write(Path(name), {"a": Answer(Path(video), 10, list(found))}, False, 0, 0)
     return name
 
 
-def saved_in_elan(name):
+def save_in_elan(name):
     """ELAN gives a document a URN whenever it saves it."""
     urn = '<PROPERTY NAME="URN">urn:nl-mpi-tools-elan-eaf:1</PROPERTY>'
     return save(name, Path(name).read_text("utf-8").replace("</HEADER>", f"{urn}</HEADER>"))
@@ -178,9 +178,9 @@ def saved_in_elan(name):
 def test_an_elan_reference_has_its_ancestor_s_times_and_a_part_has_none(convert):
     def tier(name, *references):
         text = "".join(
-            f'<ANNOTATION><REF_ANNOTATION ANNOTATION_ID="{own}" ANNOTATION_REF="{parent}">'
-            f"<ANNOTATION_VALUE>{own}</ANNOTATION_VALUE></REF_ANNOTATION></ANNOTATION>"
-            for own, parent in references
+            f'<ANNOTATION><REF_ANNOTATION ANNOTATION_ID="{child}" ANNOTATION_REF="{parent}">'
+            f"<ANNOTATION_VALUE>{child}</ANNOTATION_VALUE></REF_ANNOTATION></ANNOTATION>"
+            for child, parent in references
         )
         return f'<TIER TIER_ID="{name}" PARENT_REF="acts">{text}</TIER>'
 
@@ -196,12 +196,12 @@ def test_an_elan_reference_has_its_ancestor_s_times_and_a_part_has_none(convert)
 
 
 @pytest.mark.parametrize("found", [[], [Detection(1, 3, "x (2)", 0.7), Detection(2, 4, "x (2)", 0.6)]])
-def test_detections_are_no_labels_until_they_are_saved_in_elan(found, convert, score, check):
+def test_detections_count_as_labels_only_after_review(found, convert, score, check):
     for name in "ab":
-        detected(f"d/annotations/{name}.eaf", f"{name}.mp4", *found)
-    saved_in_elan("d/annotations/b.eaf")
+        write_detections(f"d/annotations/{name}.eaf", f"{name}.mp4", *found)
+    save_in_elan("d/annotations/b.eaf")
     refusal = "a.eaf is as `mgca detect` wrote it"
-    assert refusal in (said := check()) and said.startswith("failed") and "b.eaf is as" not in said
+    assert refusal in (output := check()) and output.startswith("failed") and "b.eaf is as" not in output
     with pytest.raises(SystemExit, match=f"{refusal}.*Review it in ELAN"):
         convert("d/annotations")
     with pytest.raises(SystemExit, match=refusal):
@@ -209,16 +209,16 @@ def test_detections_are_no_labels_until_they_are_saved_in_elan(found, convert, s
     with pytest.raises(InputError, match=refusal):
         read_examples(Path("d"))
     expected = [("a", "x (2)", 1, 3), ("a", "x (2)", 2, 4)] if found else [("a", "")]
-    assert convert(saved_in_elan("d/annotations/a.eaf")) == expected
+    assert convert(save_in_elan("d/annotations/a.eaf")) == expected
 
 
-def test_videos_of_one_name_stay_apart(convert):
+def test_videos_with_the_same_name_stay_apart(convert):
     for day in ("mon", "tue"):
         eaf(f"in/{day}.eaf", f"file:///D:/cam/{day}/GOPR%201.MP4", acts=[(0, 1000, day)])
     eaf("in/not yet.eaf", "file:///D:/cam/not yet.mov")
-    saved_in_elan(detected("in/quiet.eaf", "quiet.mov"))
+    save_in_elan(write_detections("in/quiet.eaf", "quiet.mov"))
     assert convert("in") == [("mon/GOPR 1", "mon", 0, 1), ("quiet", ""), ("tue/GOPR 1", "tue", 0, 1)]
-    assert "told apart" in convert.said and "not yet.eaf: left out" in convert.said
+    assert "told apart" in convert.output and "not yet.eaf: left out" in convert.output
 
 
 def test_our_eaf_reads_back_corrected_and_without_scores(convert):
@@ -255,12 +255,12 @@ def test_elan_s_text_in_any_choice_of_columns(text, convert):
 
 def test_elan_s_text_of_several_files(convert):
     row = "acts\t\t1.0\t3.0\t2.0\trun"
-    assert [one[0] for one in convert(save("x.txt", f"{row}\tb.eaf\t/s/b.eaf\n{row}\tc.eaf\t/s/c.eaf"))] == [
+    assert [row[0] for row in convert(save("x.txt", f"{row}\tb.eaf\t/s/b.eaf\n{row}\tc.eaf\t/s/c.eaf"))] == [
         "b",
         "c",
     ]
     linked = '"#file:///s/{}.mp4 -- offset: 0"\n"#file:///s/sound.wav -- offset: 0"\n' + row + "\n"
-    assert [one[0] for one in convert(save("x.txt", linked.format("d") + linked.format("e")))] == ["d", "e"]
+    assert [row[0] for row in convert(save("x.txt", linked.format("d") + linked.format("e")))] == ["d", "e"]
 
 
 def region(label, start, end):
@@ -274,7 +274,7 @@ def task(video, *annotations):
     return {"data": {"note": "x", "video": video}, "annotations": list(annotations)}
 
 
-def test_label_studio_by_hand(convert):
+def test_label_studio_s_json_and_json_min_exports(convert):
     right = {
         "result": [region("high jump", 26, 75), {"value": {"choices": ["dark"]}}],
         "updated_at": "2026-02",
@@ -294,11 +294,11 @@ def test_label_studio_by_hand(convert):
     found = convert(save("x.json", tasks), "--fps", 25, "--videos", "videos")
     assert found == [("b c", "long jump", 5.2, 8), ("my a", "high jump", 1, 3), ("quiet", "")]
     assert all(
-        why in convert.said for why in ("never submitted (1 in", "its latest (1 in", "no range of time")
+        why in convert.output for why in ("never submitted (1 in", "its latest (1 in", "no range of time")
     )
     stored = [task(f"s3://b/take #{number}.mp4", sound) for number in (1, 2, 2)]
-    assert [one[0] for one in convert(save("x.json", stored))] == ["take #1", "take #2"]
-    assert "task 3: x.json, task 2 labels s3://b/take #2.mp4 too" in convert.said
+    assert [row[0] for row in convert(save("x.json", stored))] == ["take #1", "take #2"]
+    assert "task 3: x.json, task 2 labels s3://b/take #2.mp4 too" in convert.output
     brief = [{"id": 7, "video": "a.mp4", "annotation_id": 1, "videoLabels": [region("run", 1, 30)["value"]]}]
     assert convert(save("x.json", brief), "--fps", "30000/1001") == [("a", "run", 0, 1.001)]
 
@@ -323,14 +323,14 @@ def test_detections_go_to_label_studio_and_come_back(convert, capsys):
     options = "--to", "label-studio", "--fps", "25", "--videos", "my videos"
     main(["convert", "found.csv", "-o", "tasks.json", *options])
     config = fromstring(capsys.readouterr().out.partition("config:")[2])
-    assert [one.get("value") for one in config.iter("Label")] == ['<b> & "c"', "blink"]
+    assert [label.get("value") for label in config.iter("Label")] == ['<b> & "c"', "blink"]
     assert config.find("Video").get("frameRate") == "25"
-    [one] = json.loads(Path("tasks.json").read_text())
-    assert one["data"] == {"video": "/data/local-files/?d=my%20videos/day%201/a.mp4"}
-    first = one["predictions"][0]["result"][0]
+    [written] = json.loads(Path("tasks.json").read_text())
+    assert written["data"] == {"video": "/data/local-files/?d=my%20videos/day%201/a.mp4"}
+    first = written["predictions"][0]["result"][0]
     assert (first["value"]["ranges"], first["score"]) == ([{"start": 26, "end": 75}], 0.9)
     assert first["from_name"] == config.find("TimelineLabels").get("name")
-    accepted = [one | {"annotations": one["predictions"]}]
+    accepted = [written | {"annotations": written["predictions"]}]
     assert convert(save("x.json", accepted), "--fps", 25) == [
         ("a", '<b> & "c"', 1, 3),
         ("a", "blink", 5, 5.04),
@@ -338,12 +338,12 @@ def test_detections_go_to_label_studio_and_come_back(convert, capsys):
 
 
 def cvat(meta, *tracks):
-    """A track is its attributes, and then its frames, of which the negative are outside."""
+    """Build an export. Each track is its XML attributes and its frames. A negative frame is outside."""
     text = "".join(
-        f"<track {about}>"
+        f"<track {attributes}>"
         + "".join(f'<box frame="{abs(n)}" outside="{int(n < 0)}"/>' for n in frames)
         + "</track>"
-        for about, *frames in tracks
+        for attributes, *frames in tracks
     )
     return f"<annotations><version>1.1</version><meta>{meta}</meta>{text}</annotations>"
 
@@ -360,7 +360,7 @@ def test_cvat_s_frames_are_the_video_s_own_even_at_an_uneven_rate(convert):
         ("a", "run", 0.1, 1),
         ("a", "run", 3, 4),
     ]
-    assert "--fps is not used" in convert.said and "single frame" in convert.said
+    assert "--fps is not used" in convert.output and "single frame" in convert.output
     with pytest.raises(SystemExit, match=r"reaches frame 50, but videos/a\.mp4 has 8 frames"):
         convert(save("x.xml", cvat(LONE_TASK, ('label="run"', 1, -50))), "--videos", "videos")
 
@@ -377,7 +377,7 @@ def test_a_cvat_project_numbers_a_subset_s_frames_in_one_run(convert):
     ]
     save("x.xml", cvat(f"<project><tasks>{tasks}</tasks></project>", *tracks))
     assert convert("x.xml", "--fps", 10) == [(name, "run", 1, 3) for name in "abcd"]
-    assert [one.subset for one in read_truth(Path("out.csv"), Findings()).videos.values()] == [
+    assert [video.subset for video in read_truth(Path("out.csv"), Findings()).videos.values()] == [
         "test",
         "test",
         "test",
@@ -436,7 +436,7 @@ def test_boris_s_times_run_on_across_files_after_an_offset(convert):
     both = "o,player #1:C:\\s\\a.mp4;C:\\s\\b.mp4|player #2:c.mp4,100,10.000;8.000|18.000"
     events = f"{both},run,STATE,109,112\n{both},beep,POINT,103,103\nlive,NA,0,NA,run,STATE,1,2\n"
     assert convert(save("x.csv", BORIS + events)) == [("a", "run", 9, 10), ("b", "run", 0, 2)]
-    assert "point events" in convert.said and "live" in convert.said
+    assert "point events" in convert.output and "live" in convert.output
 
 
 def test_an_older_boris_export_needs_the_lengths_of_several_files(convert):
@@ -457,8 +457,8 @@ def test_an_older_boris_export_needs_the_lengths_of_several_files(convert):
 
 def test_early_boris_8_ends_each_file_s_name_with_a_semicolon(convert):
     header = "Observation id,Source,Total length,Behavior,Start (s),Stop (s)\n"
-    one = "o,player #1: D:/a.mp4; player #2: D:/c.mp4; ,10,run,4,6\n"
-    assert convert(save("x.csv", header + one)) == [("a", "run", 4, 6)]
+    row = "o,player #1: D:/a.mp4; player #2: D:/c.mp4; ,10,run,4,6\n"
+    assert convert(save("x.csv", header + row)) == [("a", "run", 4, 6)]
     for name in "ab":
         write_video(Path(f"videos/{name}.mp4"), np.arange(10))
     with pytest.raises(SystemExit, match="--videos DIR"):
@@ -497,7 +497,7 @@ def test_via_s_options_are_read_as_words_and_its_attribute_is_never_guessed(conv
             "# CSV_HEADER = metadata_id,file_list,flags,temporal_coordinates,spatial_coordinates,metadata\n"
         )
         csv.writer(file).writerows(["m", '["a.mp4"]', 0, z, [], json.dumps(av)] for z, av in segments)
-    assert convert("x.csv") == ROWS and "point events" in convert.said
+    assert convert("x.csv") == ROWS and "point events" in convert.output
     segments[1][1]["2"] = "Ann"
     project = {"attribute": attributes, "file": {"1": {"fname": "a.mp4"}}, "view": {"1": {"fid_list": [1]}}}
     save("x.json", project | {"metadata": {str(z): {"vid": "1", "z": z, "av": av} for z, av in segments}})
@@ -511,7 +511,7 @@ def test_thumos_s_subsets_and_runs(convert, score):
     save("t/High_Jump_test.txt", "High jumps\n\nv2\t2,5\t4\n")
     save("t/Ambiguous_test.txt", "v3 1 2\n")
     save("t/detclasslist.txt", "40 High_Jump\n")
-    assert convert("t") == [("v1", "High_Jump", 1, 3), ("v2", "High_Jump", 2.5, 4)]  # and v3 is no background
+    assert convert("t") == [("v1", "High_Jump", 1, 3), ("v2", "High_Jump", 2.5, 4)]  # v3 is left out.
     assert score("out.csv", save("r/run.txt", "v2.mp4 2.5 4 40 0.9\n")) == 100
 
 
@@ -519,7 +519,7 @@ def test_charades_is_cut_to_its_videos_and_named_from_its_list(convert):
     save("c/Charades_v1_test.csv", "id,actions,length\na,c000 1 3;c001 5.2 9.1;c000 7 6,8\nb,,5\n")
     save("names.txt", "c000 high jump\nc001 long jump\n")
     assert convert("c", "--classes", "names.txt") == [*ROWS, ("b", "")]
-    assert "reversed" in convert.said and "pass their video's end" in convert.said
+    assert "reversed" in convert.output and "pass their video's end" in convert.output
 
 
 COLUMNS = "video=clip,label=behaviour,start=from,end=to"
@@ -556,11 +556,11 @@ def test_names_stay_text_and_read_back_the_same(convert, name):
     save("x.json", {"database": {name: {"annotations": [{"label": name, "segment": [1.234, 2]}]}}})
     [(video, label, *_)] = convert("x.json")
     assert video[0] not in "=+@-" and label[0] not in "=+@-"
-    [one] = read_truth(Path("out.csv"), Findings()).entries
-    assert (one.video, one.label, one.start) == (name, name, 1.234)
+    [entry] = read_truth(Path("out.csv"), Findings()).entries
+    assert (entry.video, entry.label, entry.start) == (name, name, 1.234)
 
 
-def test_no_file_is_replaced_without_force_and_no_input_with_it(convert):
+def test_overwriting_needs_force_and_never_replaces_the_input(convert):
     save("out.csv", "mine")
     with pytest.raises(SystemExit, match="--force"):
         main(["convert", save("x.csv", TABLE), "-o", "out.csv"])
@@ -612,7 +612,7 @@ def test_no_file_is_replaced_without_force_and_no_input_with_it(convert):
         ("x.xlsx", "text", "cannot be read"),
     ],
 )
-def test_a_bad_file_gets_its_name_the_place_and_the_fix(name, content, message, convert):
+def test_an_error_names_the_file_the_place_and_the_fix(name, content, message, convert):
     with pytest.raises(SystemExit, match=f"{name}.*{message}"):
         main(["score", save(name, content), save("found.csv", "video,label,start,end,score\n")])
 
@@ -622,7 +622,7 @@ def test_times_that_no_video_reaches_are_refused(convert):
         convert(save("x.csv", "video,label,start,end\na,run,1700000001,1700000009\n"))
 
 
-def test_a_camcorder_s_suffix_is_no_part_of_a_name(convert):
+def test_a_camcorder_s_suffix_is_dropped_from_the_name(convert):
     assert convert(save("x.csv", BORIS + "o,player #1:D:/MOV001.MOD,0,10,run,STATE,1,2\n"))[0][0] == "MOV001"
 
 
@@ -663,24 +663,24 @@ def test_a_dataset_is_read_in_a_tool_s_format(check):
         )
     save("d/classes.txt", "Index Name\n7 High Jump\n")
     assert "High Jump      1      1  3.0 / 3.0 / 3.0" in check()
-    assert [one[1:] for one in read_examples(Path("d")).instances] == [("High Jump", 1, 4)] * 2
+    assert [instance[1:] for instance in read_examples(Path("d")).instances] == [("High Jump", 1, 4)] * 2
     save("d/classes.csv", "label,description\n7,a leap\n")
     assert "\n7 " in check()
 
 
 def test_a_dataset_in_which_nothing_was_detected_says_so(check):
     for name in "ab":
-        saved_in_elan(detected(f"d/annotations/{name}.eaf", f"{name}.mp4"))
+        save_in_elan(write_detections(f"d/annotations/{name}.eaf", f"{name}.mp4"))
     assert "no train video has an instance" in check()
 
 
-def test_a_plain_list_of_names_in_a_dataset_is_no_fault(check):
+def test_a_plain_list_of_names_in_a_dataset_is_accepted(check):
     save("d/annotations.csv", "video,label,start,end\na,layup,1,2\nb,layup,1,2\n")
     save("d/classes.txt", "2 point shot\n3 point shot\nlayup\n")
     assert "errors: 0" in check()
 
 
-def test_a_dataset_that_needs_an_option_gives_the_command_that_mends_it(check):
+def test_a_dataset_that_needs_an_option_gives_the_command_that_converts_it(check):
     tasks = [task(f"{name}.mp4", {"result": [region("run", 1, 50)]}) for name in "ab"]
     save("d/project-1.json", tasks)
     assert "project-1.json is Label Studio's export. Run: mgca convert d/project-1.json" in check()
@@ -688,7 +688,7 @@ def test_a_dataset_that_needs_an_option_gives_the_command_that_mends_it(check):
     with pytest.raises(InputError, match="Label Studio"):
         read_examples(Path("d"))
     main(check().partition("Run: mgca ")[2].splitlines()[0].replace("RATE", "25").split())
-    assert "run        1      1  2.0" in (said := check()) and "and not d/annotations.json" in said
+    assert "run        1      1  2.0" in (output := check()) and "and not d/annotations.json" in output
 
 
 @pytest.mark.parametrize(
@@ -702,7 +702,7 @@ def test_a_dataset_that_needs_an_option_gives_the_command_that_mends_it(check):
         ("3 point shot\n", ["3 point shot"]),
     ],
 )
-def test_a_class_list_loses_its_numbers_only_where_they_are_no_part_of_the_names(text, names, convert):
+def test_a_class_list_keeps_numbers_that_belong_to_the_names(text, names, convert):
     assert distinct_names(save("names.txt", text), []) == names
 
 

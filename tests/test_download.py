@@ -1,4 +1,4 @@
-"""Downloads, from a server of our own on the loopback address."""
+"""Tests `mgca download` against a local HTTP server."""
 
 import hashlib
 import io
@@ -18,7 +18,7 @@ from stand_ins import database_of, lay_out
 from mgca.cli.main import main
 from mgca.config.shipped import SHIPPED_PARAMS
 from mgca.data.benchmarks import BENCHMARKS
-from mgca.data.download.archive import unpack
+from mgca.data.download.transfer import CHUNK_SIZE, unpack
 from mgca.errors import InputError
 
 ANNOTATIONS = b'{"database": {"a": {"annotations": []}}}'
@@ -32,7 +32,7 @@ SPLITS = {f"split{r}/category_idx_{n}_test.txt": f"{r} {n}\n".encode() for r in 
 WHOLE = {"annotations/thumos14.json": ANNOTATIONS, "i3d_features/a.npy": FEATURES, **SPLITS}
 
 
-def archive_of(members):
+def make_archive(members):
     """Bytes make a file, and text a link to that path."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
@@ -45,7 +45,7 @@ def archive_of(members):
     return buffer.getvalue()
 
 
-ARCHIVE = archive_of(MEMBERS)
+ARCHIVE = make_archive(MEMBERS)
 PARTIAL = "data/.thumos14.download/thumos.tar.gz.part"
 
 
@@ -64,7 +64,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.send_error(416)
         first = max(0, first + server.range_shift) if first else 0
         body = content[first:][: server.longest_range]
-        if "Range" not in self.headers and not server.ranges_unasked:
+        if "Range" not in self.headers:
             body = content
         self.send_response(200 if body == content else 206)
         if body != content:
@@ -85,7 +85,7 @@ class Handler(BaseHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr("mgca.data.download.transfer._PAUSES", (0, 0, 0))
+    monkeypatch.setattr("mgca.data.download.transfer.RETRY_PAUSES", (0, 0, 0))
     sums = hashlib.md5(ARCHIVE).hexdigest(), hashlib.sha256(b"".join(SPLITS.values())).hexdigest()
     for name, benchmark in BENCHMARKS.items():
         monkeypatch.setitem(BENCHMARKS, name, replace(benchmark, archive_md5=sums[0], splits_sha256=sums[1]))
@@ -95,7 +95,7 @@ def server(tmp_path, monkeypatch):
         }
         server.log, server.honours_range, server.hangs_up_after = [], True, None
         server.longest_range, server.states_total, server.range_shift = None, True, 0
-        server.stalls_at, server.ranges_unasked, server.states_length = len(ARCHIVE), False, True
+        server.stalls_at, server.states_length = len(ARCHIVE), True
         server.moved = {}
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
@@ -134,37 +134,36 @@ def test_an_interrupted_download_carries_on(honours_range, server, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "habits",
+    "behaviour",
     [
         {"hangs_up_after": 20_000},
         {"hangs_up_after": 20_000, "states_length": False},
         {"hangs_up_after": 70_000, "longest_range": 30_000},
-        {"longest_range": 40_000, "ranges_unasked": True},
-        {"longest_range": 40_000, "ranges_unasked": True, "states_total": False},
+        {"hangs_up_after": 70_000, "longest_range": 30_000, "states_total": False},
     ],
-    ids=["hangs up", "hangs up unseen", "short ranges", "short from the start", "no total"],
+    ids=["hangs up", "hangs up unseen", "short ranges", "no total"],
 )
-def test_a_download_goes_on_while_it_advances(habits, server, tmp_path):
-    vars(server).update(habits)
+def test_a_download_goes_on_while_it_advances(behaviour, server, tmp_path):
+    vars(server).update(behaviour)
     download(server)
     assert len(server.log) > len(SPLITS) + 12
     assert files_in(tmp_path / "data/thumos14") == WHOLE
 
 
 @pytest.mark.parametrize(
-    ("habits", "message"),
+    ("behaviour", "message"),
     [
         ({"hangs_up_after": 70_000, "honours_range": False}, "Connection broken"),
-        ({"hangs_up_after": 70_000, "range_shift": 1000}, "Content-Range: bytes 71000"),
-        ({"hangs_up_after": 70_000, "range_shift": -1000}, "Content-Range: bytes 69000"),
+        ({"hangs_up_after": 70_000, "range_shift": 1000}, "Content-Range: bytes 66536"),
+        ({"hangs_up_after": 70_000, "range_shift": -1000}, "Content-Range: bytes 64536"),
     ],
     ids=["starts over", "leaves a gap", "overlaps"],
 )
-def test_a_download_that_gets_no_further_ends(habits, message, server, tmp_path):
-    vars(server).update(habits)
+def test_a_download_that_makes_no_progress_stops(behaviour, message, server, tmp_path):
+    vars(server).update(behaviour)
     with pytest.raises(SystemExit, match=message):
         download(server)
-    assert (tmp_path / PARTIAL).read_bytes() == ARCHIVE[:70_000]
+    assert (tmp_path / PARTIAL).read_bytes() == ARCHIVE[: 4 * CHUNK_SIZE]
 
 
 def test_a_redirect_is_followed(server, tmp_path):
@@ -174,20 +173,21 @@ def test_a_redirect_is_followed(server, tmp_path):
     assert files_in(tmp_path / "data/thumos14") == WHOLE
 
 
-def test_an_archive_that_fails_its_checksum_for_being_short_is_resumed(server, tmp_path):
-    server.files["/thumos.tar.gz"] = ARCHIVE[:400_000]
-    with pytest.raises(SystemExit, match="cut short, and kept"):
+def test_a_short_error_reply_does_not_replace_what_has_arrived(server, tmp_path):
+    server.stalls_at = 250_000
+    with pytest.raises(SystemExit):
         download(server)
+    arrived = (tmp_path / PARTIAL).read_bytes()
     server.files["/thumos.tar.gz"] = b"Too many requests"
     with pytest.raises(SystemExit, match="shorter than what has arrived"):
         download(server)
-    server.files["/thumos.tar.gz"] = ARCHIVE
+    server.files["/thumos.tar.gz"], server.stalls_at = ARCHIVE, len(ARCHIVE)
     download(server)
-    assert server.log[-1] == ("/thumos.tar.gz", 400_000)
+    assert server.log[-1] == ("/thumos.tar.gz", len(arrived))
     assert files_in(tmp_path / "data/thumos14") == WHOLE
 
 
-def test_a_quota_page_midway_costs_nothing_that_has_arrived(server, tmp_path):
+def test_a_quota_page_midway_keeps_the_partial_file(server, tmp_path):
     server.stalls_at = 250_000
     with pytest.raises(SystemExit):
         download(server)
@@ -211,7 +211,7 @@ def test_a_clone_s_class_descriptions_are_left_alone(server, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("path", "content", "message", "absent"),
     [
-        ("/thumos.tar.gz", ARCHIVE[:999] + bytes(9) + ARCHIVE[1008:], "damaged", "i3d_features"),
+        ("/thumos.tar.gz", ARCHIVE[:999] + bytes(9) + ARCHIVE[1008:], "wrong checksum", "i3d_features"),
         ("/thumos.tar.gz", b"<html>Quota exceeded", "a web page in place of the file", "i3d_features"),
         ("/thumos14/split50/category_idx_9_test.txt", b"other", "differ from the published ones", "split75"),
     ],
@@ -227,7 +227,7 @@ def test_a_wrong_file_is_never_kept(path, content, message, absent, server, tmp_
     assert files_in(tmp_path / "data/thumos14") == WHOLE
 
 
-def test_files_that_the_user_has_are_taken_where_they_are(server, tmp_path):
+def test_the_user_s_files_are_linked_and_unchanged(server, tmp_path):
     owned = {
         "thumos/annotations/thumos14.json": ANNOTATIONS,
         "thumos/i3d_features/a.npy": FEATURES,
@@ -252,7 +252,7 @@ def test_several_folders_and_the_authors_layout_are_merged_and_empty_ones_filled
 
 def test_the_user_s_archive_is_checked_and_left_alone(server, tmp_path):
     (tmp_path / "mine.tgz").write_bytes(b"damaged")
-    with pytest.raises(SystemExit, match=r"mine\.tgz has the MD5 checksum"):
+    with pytest.raises(SystemExit, match=r"mine\.tgz has the wrong MD5 checksum"):
         download(server, "--from", "mine.tgz")
     assert (tmp_path / "mine.tgz").read_bytes() == b"damaged"
     (tmp_path / "mine.tgz").write_bytes(ARCHIVE)
@@ -281,7 +281,7 @@ def write(folder, files):
 
 @pytest.fixture
 def repository(tmp_path):
-    """The authors', with both benchmarks laid out as OpenTAD prescribes."""
+    """Build the authors' repository, with both benchmarks laid out as OpenTAD prescribes."""
     for name, (top, annotations, features, videos, splits) in OPENTAD.items():
         files = {
             f"annotations/{annotations}": ANNOTATIONS,
@@ -294,14 +294,17 @@ def repository(tmp_path):
             "clip_img_feat/a.npy": b"clip",
         }
         write(tmp_path / "MGCA-Net/data" / top, files)
-        own = {
+        split_files = {
             part.replace("/", f"/{splits}/"): text.replace(b"\n", b"\r\n") for part, text in SPLITS.items()
         }
-        write(tmp_path / "MGCA-Net/data/ov_data/zs_data", own | {f"split75/{splits}/split_0.json": b"{}"})
+        write(
+            tmp_path / "MGCA-Net/data/ov_data/zs_data",
+            split_files | {f"split75/{splits}/split_0.json": b"{}"},
+        )
     return tmp_path / "MGCA-Net"
 
 
-def taken(name):
+def expected_files(name):
     return SPLITS | {
         BENCHMARKS[name].annotations: ANNOTATIONS,
         f"{BENCHMARKS[name].features}/a.npy": name.encode(),
@@ -328,7 +331,7 @@ def test_opentad_s_layout_is_taken_as_it_is(name, paths, repository, server, tmp
     paths = [f"MGCA-Net/{path}" for path in paths.format(*OPENTAD[name]).split()]
     download(server, "--from", *paths, benchmark=name)
     assert server.log == []
-    assert files_in(tmp_path / "data" / name) == taken(name)
+    assert files_in(tmp_path / "data" / name) == expected_files(name)
     assert files_in(repository) == before
 
 
@@ -349,7 +352,7 @@ def test_the_archive_gives_only_what_is_lacking(gone, part, repository, server, 
     shutil.rmtree(repository / "data/thumos-14" / gone)
     download(server, "--from", "MGCA-Net")
     assert server.log == [("/thumos.tar.gz", 0)]
-    assert files_in(tmp_path / "data/thumos14") == taken("thumos14") | {part: WHOLE[part]}
+    assert files_in(tmp_path / "data/thumos14") == expected_files("thumos14") | {part: WHOLE[part]}
 
 
 def test_the_videos_that_opentad_does_not_score_are_left_out(repository, server, tmp_path):
@@ -364,7 +367,7 @@ def test_the_videos_that_opentad_does_not_score_are_left_out(repository, server,
     ("files", "message"),
     [
         ({"mine/annotations/thumos_14_anno.json": b'{"database": '}, r"thumos_14_anno\.json"),
-        ({"mine/features/i3d_actionformer_stride4_thumos.zip": b""}, "still zipped"),
+        ({"mine/features/i3d_actionformer_stride4_thumos.zip": b""}, "unzipped features"),
         (
             {"mine/annotations/activity_net.v1-3.min.json": b"", "mine/raw_data/a.mp4": b""},
             "holds activitynet",
@@ -414,9 +417,9 @@ def test_an_archive_cannot_write_outside_its_folder(tmp_path):
     archive, outside = tmp_path / "a.tar.gz", tmp_path / "outside"
     outside.mkdir()
     for name in ("top/part/../../../outside/x", "top/part/../../outside/new/../../target/x", f"{outside}/x"):
-        archive.write_bytes(archive_of({name: b"x"}))
+        archive.write_bytes(make_archive({name: b"x"}))
         with pytest.raises(InputError, match="would write outside its folder"):
             unpack(archive, ["part"], tmp_path / "target")
-    archive.write_bytes(archive_of({"top/part/link": str(outside), "top/part/link/x": b"x"}))
+    archive.write_bytes(make_archive({"top/part/link": str(outside), "top/part/link/x": b"x"}))
     unpack(archive, ["part"], tmp_path / "target")
     assert list(outside.iterdir()) == []

@@ -1,1 +1,1 @@
-"""Getting the published data of the benchmarks."""
+"""Downloads the published annotations, class splits and video features of the benchmarks."""

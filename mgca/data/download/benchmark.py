@@ -1,173 +1,229 @@
-"""Filling a benchmark's folder, from files that the user has or from the published ones."""
+"""Fills a benchmark's folder: links the files that the user already has, and downloads the rest.
+
+A "part" is a path in that folder, such as `videos` or `annotations/thumos14.json`. The user's files
+may be in our layout, ActionFormer's, OpenTAD's or the authors'. They are never changed.
+"""
 
 import hashlib
-import json
+import os
 import shutil
-from collections.abc import Sequence
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import RootModel
 
 from mgca.data.annotations import read_truth
-from mgca.data.benchmarks import CLIP_FEATURES, VIDEOS, Benchmark
-from mgca.data.download.archive import is_cut_short, md5_of, unpack
-from mgca.data.download.owned import SPLIT_FILES, Owned, files_in, is_there
-from mgca.data.download.transfer import fetch
+from mgca.data.benchmarks import AUTHORS_SPLITS, BENCHMARKS, CLIP_FEATURES, VIDEOS, Benchmark
+from mgca.data.documents import Document, validate
+from mgca.data.download.transfer import fetch, md5_checksum, unpack
 from mgca.data.findings import Findings
+from mgca.data.links import walk_files
 from mgca.errors import InputError
 from mgca.io.files import read_text, write_json, write_text
 from mgca.progress import progress_bar
 
-
-def _without_blocked(annotations: Path, blocked: Path) -> object:
-    """OpenTAD does not score the videos in its blocked.json, which leaves ActivityNet the usual 4,728."""
-    try:
-        names = TypeAdapter(set[str]).validate_json(read_text(blocked))
-    except ValidationError:
-        raise InputError(f"{blocked} is not a JSON list of video ids. Get it again.") from None
-    read_truth(annotations, Findings())
-    content = json.loads(read_text(annotations))
-    videos = content.get("database", content)
-    return {"database": {name: video for name, video in videos.items() if name not in names}}
+SPLIT_FILES = [f"split{ratio}/category_idx_{number}_test.txt" for ratio in (75, 50) for number in range(10)]
+_IGNORED_SUFFIXES = (".txt", ".zip", ".tar", ".gz")  # OpenTAD's missing_files.txt, and leftover archives
+LocalParts = dict[str, list[Path]]  # where the user has each part, or the archive
 
 
-class Download:
-    """A part of the dataset appears only when it is whole, so one that is there is left alone.
+def _data_files(folder: Path) -> Iterator[Path]:
+    for file in walk_files(folder):
+        if file.suffix.lower() not in _IGNORED_SUFFIXES and file.exists():
+            yield file
 
-    Whatever can be wrong with the user's files is found before the archive is fetched.
+
+def has_data(path: Path) -> bool:
+    return path.is_file() or any(_data_files(path))
+
+
+def _known_locations(benchmark: Benchmark) -> dict[str, list[str]]:
+    """Return where the layouts keep each part, from the top of a repository, with the likeliest first."""
+    ours, opentad = f"data/{benchmark.name}", f"data/{benchmark.opentad}"
+    actionformer = f"data/{benchmark.archive.removesuffix('.tar.gz')}"
+    opentad_names = {
+        benchmark.annotations: benchmark.opentad_annotations,
+        benchmark.features: benchmark.opentad_features,
+        VIDEOS: benchmark.opentad_videos,
+        CLIP_FEATURES: "clip_img_feat",
+    }
+    locations = {benchmark.archive: [f"data/{benchmark.archive}"]}
+    for part, name in opentad_names.items():
+        locations[part] = [f"{ours}/{part}", f"{actionformer}/{part}", f"{opentad}/{name}"]
+    for part in (benchmark.annotations, benchmark.features):  # They may have been moved out of their folders.
+        locations[part] += [f"data/{Path(name).name}" for name in (part, opentad_names[part])]
+    locations[VIDEOS].append(f"{opentad}/raw_data")  # The official videos come in folders of other names.
+    for part in SPLIT_FILES:
+        name = part.replace("/", f"/{benchmark.splits_folder}/")
+        locations[part] = [f"{ours}/{part}", f"{ours}/{name}", f"{AUTHORS_SPLITS}/{name}"]
+    return locations
+
+
+def _locate(path: Path, locations: Sequence[str]) -> Path | None:
+    """Return the first location that holds data, where `path` stands for the start of the location.
+
+    It may be a repository, `data` or a dataset's folder under any name, or a deeper step under its own name.
     """
+    for location in locations:
+        steps = PurePosixPath(location).parts
+        for depth in range(len(steps) + 1):
+            may_match = depth < min(3, len(steps)) or steps[depth - 1] == path.name
+            candidate = path.joinpath(*steps[depth:])
+            if may_match and has_data(candidate):
+                return candidate.resolve()
+    return None
 
-    def __init__(self, benchmark: Benchmark, root: Path, paths: Sequence[Path]) -> None:
-        self._benchmark, self._root = benchmark, root
-        # outside the folder that DVC watches
-        self._scratch = root.resolve().with_name(f".{root.name}.download")
-        owned = Owned.find(benchmark, paths, root)
-        self._owned = owned.places
-        self._from_archive = [
-            part for part in (benchmark.annotations, benchmark.features) if part not in self._owned
-        ]
-        if benchmark.features in self._from_archive and benchmark.archive not in self._owned:
-            for file in owned.zipped_features:
-                raise InputError(f"{file} is still zipped. Unzip it there, and run the command again.")
-        self._lacking = [
-            part
-            for part in (benchmark.annotations, benchmark.features, VIDEOS, CLIP_FEATURES)
-            if part in (*self._owned, *self._from_archive) and not is_there(root / part)
-        ]
 
-    def lacks_images(self) -> bool:
-        return not self._owned.keys() & {VIDEOS, CLIP_FEATURES}
+def _parts_in(path: Path, benchmark: Benchmark) -> dict[str, Path]:
+    if path.is_file() and path.suffix in (".gz", ".tgz"):
+        return {benchmark.archive: path}
+    found = {part: _locate(path, locations) for part, locations in _known_locations(benchmark).items()}
+    return {part: location for part, location in found.items() if location}
 
-    def _own(self, part: str) -> Path:
-        return self._root / part if (self._root / part).is_file() else self._owned[part][0]
 
-    def _fresh(self, name: str) -> Path:
-        shutil.rmtree(self._scratch / name, ignore_errors=True)
-        return self._scratch / name
+def _require_same_benchmark(path: Path, benchmark: Benchmark) -> None:
+    """Refuse the other benchmark's folder, whose videos, splits and CLIP features have the same names."""
+    names = [
+        other.name
+        for other in BENCHMARKS.values()
+        if (path / other.annotations).exists() or (path / other.opentad_annotations).exists()
+    ]
+    if names and benchmark.name not in names:
+        raise InputError(f"{path} holds {names[0]}, not {benchmark.name}. Correct the benchmark or the path.")
 
-    def _make_room(self, part: str) -> None:
-        (place := self._root / part).parent.mkdir(parents=True, exist_ok=True)
-        if place.is_symlink() and not place.exists():
-            place.unlink()
-        elif place.is_symlink() or any(place.glob("*")):
-            raise InputError(f"{place} holds nothing usable, and is in the way. Remove it.")
-        elif place.exists():
-            place.rmdir()
 
-    def _put(self, made: Path, part: str) -> None:
-        """By way of a hidden name, since the dataset's folder may be on another disk."""
-        shutil.rmtree(hidden := self._root / ".arriving", ignore_errors=True)
-        hidden.mkdir()
-        Path(shutil.move(made, hidden)).replace(self._root / part)
-        hidden.rmdir()
+def find_local_parts(benchmark: Benchmark, paths: Sequence[Path], root: Path) -> LocalParts:
+    """Search the paths given with --from, and then the dataset's own folder."""
+    local: LocalParts = defaultdict(list)
+    for given in (*paths, root):
+        _require_same_benchmark(given, benchmark)
+        path = Path(os.path.normpath(given.absolute()))
+        parts = _parts_in(path, benchmark)
+        if not parts and given is not root:
+            raise InputError(
+                f"{given} holds no annotations, unzipped features, videos, splits or archive of "
+                f"{benchmark.name}, under the names that docs/reproducing.md lists. Correct --from."
+            )
+        authors_splits = _parts_in(path.parent / "ov_data", benchmark)  # They lie beside data/thumos-14.
+        for part, location in (authors_splits | parts).items():
+            if location not in local[part]:
+                local[part].append(location)
+    return dict(local)
 
-    def _check_owned(self) -> None:
-        benchmark = self._benchmark
-        if benchmark.annotations in self._owned and self._from_archive:
-            read_truth(self._own(benchmark.annotations), Findings())
-        for archive in self._owned.get(benchmark.archive, [])[:1]:
-            if self._from_archive and (md5 := md5_of(archive)) != benchmark.archive_md5:
-                raise InputError(
-                    f"{archive} has the MD5 checksum {md5}, not {benchmark.archive_md5}. "
-                    "Pass the published archive."
-                )
 
-    def _link_annotations(self, source: Path) -> None:
-        target, blocked = self._root / self._benchmark.annotations, source.with_name("blocked.json")
-        if blocked.exists():
-            write_json(target, _without_blocked(source, blocked), indent=None)
-            print(f"{target}: copied from {source}, without the videos in {blocked.name}")
-        else:
-            target.symlink_to(source)
-            print(f"{target}: linked to {source}")
+def _make_room(target: Path) -> None:
+    """Remove a broken link or an empty folder at `target`, and refuse to remove anything else."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if target.is_symlink() and not target.exists():
+        target.unlink()
+    elif target.is_symlink() or any(target.glob("*")):
+        raise InputError(f"{target} holds nothing usable, and is in the way. Remove it.")
+    elif target.exists():
+        target.rmdir()
 
-    def _link_folder(self, part: str, sources: Sequence[Path]) -> None:
-        """File by file, since DVC does not look behind a link to a folder."""
-        links = self._fresh("links")
+
+@contextmanager
+def _staging(root: Path, parts: Sequence[str]) -> Iterator[Path]:
+    """Yield a hidden folder to build parts in, so that each appears in `root` only when it is complete."""
+    folder = root / ".arriving"
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        yield folder
+        for part in parts:
+            (folder / part).replace(root / part)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _link_annotations(source: Path, target: Path) -> None:
+    """Link the annotations, or copy them without the videos that OpenTAD's blocked.json excludes."""
+    blocked = source.with_name("blocked.json")
+    if not blocked.exists():
+        target.symlink_to(source)
+        print(f"{target}: linked to {source}")
+        return
+    excluded = validate(RootModel[set[str]], Document.from_file(blocked).json, blocked, "OpenTAD").root
+    read_truth(source, Findings())  # This refuses a file that cannot be read.
+    content = Document.from_file(source).json
+    videos = {name: video for name, video in content.get("database", content).items() if name not in excluded}
+    write_json(target, {"database": videos}, indent=None)
+    print(f"{target}: copied from {source}, without the videos in {blocked.name}")
+
+
+def _link_folders(sources: Sequence[Path], root: Path, part: str) -> None:
+    """Link file by file, because DVC does not look behind a link to a folder."""
+    with _staging(root, [part]) as staging:
         for source in sources:
-            for file in files_in(source):
-                link = links / file.relative_to(source)
+            for file in _data_files(source):
+                link = staging / part / file.relative_to(source)
                 link.parent.mkdir(parents=True, exist_ok=True)
                 if not link.is_symlink():
                     link.symlink_to(file)
-        self._put(links, part)
-        print(f"{self._root / part}: linked to the files in {' and '.join(map(str, sources))}")
+    print(f"{root / part}: linked to the files in {' and '.join(map(str, sources))}")
 
-    def _get_splits(self) -> None:
-        fetched = self._fresh("splits")
-        files = {part: self._own(part) if part in self._owned else fetched / part for part in SPLIT_FILES}
-        if lacking := [part for part in SPLIT_FILES if part not in self._owned]:
-            with progress_bar("class splits", 0, "B") as bar:
-                for part in lacking:
-                    folder, name = part.split("/")
-                    fetch(self._benchmark.splits_url.format(folder=folder, file=name), files[part], bar)
-        texts = {part: read_text(file) for part, file in files.items()}  # with any line ending
-        if hashlib.sha256("".join(texts.values()).encode()).hexdigest() != self._benchmark.splits_sha256:
-            own = {str(file.parent) for part, file in files.items() if part in self._owned}
-            raise InputError(
-                "The class splits differ from the published ones, by their checksum. "
-                + (f"Move {' and '.join(sorted(own))} away, and run" if own else "Run")
-                + " the command again."
-            )
-        for part, text in texts.items():
-            if not (self._root / part).exists():
-                write_text(self._root / part, text)
 
-    def _fetch_archive(self) -> Path:
-        benchmark = self._benchmark
-        whole, partial = (self._scratch / f"{benchmark.archive}{suffix}" for suffix in ("", ".part"))
-        if whole.exists() and md5_of(whole) == benchmark.archive_md5:
-            return whole
-        print(f"Downloading {benchmark.archive}, for {' and '.join(self._from_archive)}", flush=True)
+def _get_splits(benchmark: Benchmark, local: LocalParts, root: Path, scratch: Path) -> None:
+    """Copy or download the class splits, and write them only if their checksum is right."""
+    shutil.rmtree(scratch, ignore_errors=True)
+    missing = [part for part in SPLIT_FILES if part not in local]
+    if missing:
+        with progress_bar("class splits", 0, "B") as bar:
+            for part in missing:
+                folder, name = part.split("/")
+                fetch(benchmark.splits_url.format(folder=folder, file=name), scratch / part, bar)
+    files = {part: local[part][0] if part in local else scratch / part for part in SPLIT_FILES}
+    files |= {part: root / part for part in SPLIT_FILES if (root / part).is_file()}
+    texts = {part: read_text(file) for part, file in files.items()}  # This also normalizes line endings.
+    if hashlib.sha256("".join(texts.values()).encode()).hexdigest() != benchmark.splits_sha256:
+        folders = " and ".join(sorted({str(files[part].parent) for part in SPLIT_FILES if part in local}))
+        fix = f"Move {folders} away, and run the command again" if folders else "Run the command again"
+        raise InputError(f"The class splits differ from the published ones, by their checksum. {fix}.")
+    for part, text in texts.items():
+        if not (root / part).exists():
+            write_text(root / part, text)
+
+
+def _get_archive(benchmark: Benchmark, local: LocalParts, scratch: Path) -> Path:
+    """Return the user's archive or a downloaded one, after verifying its checksum."""
+    if benchmark.archive in local:
+        archive = local[benchmark.archive][0]
+        if md5_checksum(archive) != benchmark.archive_md5:
+            raise InputError(f"{archive} has the wrong MD5 checksum. Pass the published archive.")
+        return archive
+    archive, partial = scratch / benchmark.archive, scratch / f"{benchmark.archive}.part"
+    if not archive.exists():
         with progress_bar(benchmark.archive, 0, "B") as bar:
             fetch(benchmark.archive_url, partial, bar)
-        if (md5 := md5_of(partial)) == benchmark.archive_md5:
-            return partial.replace(whole)
-        if is_cut_short(partial):
-            fix = "It is cut short, and kept. Run the command again to carry on, or delete it to start over"
-        else:
+        if md5_checksum(partial) != benchmark.archive_md5:
             partial.unlink()
-            fix = "It is damaged, and was deleted. Run the command again"
-        raise InputError(f"{partial} has the MD5 checksum {md5}, not {benchmark.archive_md5}. {fix}.")
+            raise InputError(f"{partial} has the wrong checksum, and was deleted. Run the command again.")
+        partial.replace(archive)
+    return archive
 
-    def _get_from_archive(self) -> None:
-        own = self._owned.get(self._benchmark.archive)
-        archive = own[0] if own else self._fetch_archive()
+
+def fill_folder(benchmark: Benchmark, local: LocalParts, root: Path) -> None:
+    """Add the parts that `root` lacks. Faults in the user's files show before the archive is fetched."""
+    scratch = root.resolve().with_name(f".{root.name}.download")  # outside the folder that DVC watches
+    archive_parts = [benchmark.annotations, benchmark.features]
+    to_unpack = [part for part in archive_parts if part not in local]
+    to_link = [part for part in (*archive_parts, VIDEOS, CLIP_FEATURES) if part in local]
+    to_link = [part for part in to_link if not has_data(root / part)]
+    if to_unpack and benchmark.annotations in local:
+        read_truth(local[benchmark.annotations][0], Findings())
+    for part in (*to_link, *to_unpack):
+        _make_room(root / part)
+    for part in to_link:
+        if part == benchmark.annotations:
+            _link_annotations(local[part][0], root / part)
+        else:
+            _link_folders(local[part], root, part)
+    _get_splits(benchmark, local, root, scratch / "splits")
+    if to_unpack:
+        print(f"Getting {' and '.join(to_unpack)} from {benchmark.archive}", flush=True)
+        archive = _get_archive(benchmark, local, scratch)
         print(f"Unpacking {archive}", flush=True)
-        unpack(archive, self._from_archive, unpacked := self._fresh("unpacked"))
-        for part in self._from_archive:
-            self._put(unpacked / part, part)
-
-    def run(self) -> None:
-        self._check_owned()
-        for part in self._lacking:
-            self._make_room(part)
-        for part in (part for part in self._lacking if part in self._owned):
-            if part == self._benchmark.annotations:
-                self._link_annotations(self._owned[part][0])
-            else:
-                self._link_folder(part, self._owned[part])
-        self._get_splits()
-        if self._from_archive:
-            self._get_from_archive()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        with _staging(root, to_unpack) as staging:
+            unpack(archive, to_unpack, staging)
+    shutil.rmtree(scratch, ignore_errors=True)

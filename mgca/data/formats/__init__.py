@@ -1,1 +1,1 @@
-"""A module for each format, with its `NAME`, `recognizes(document)` and `read(document, reading)`."""
+"""Annotation formats. Each module has a `NAME`, `recognizes(document)` and `read(documents, reading)`."""

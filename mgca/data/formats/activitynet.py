@@ -1,16 +1,16 @@
-"""ActivityNet's JSON: true segments under `database` or with no wrapper, and detections under `results`."""
+"""Reads ActivityNet's JSON: ground truth under `database` or with no wrapper, and detections in `results`."""
 
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, BaseModel, Field, FiniteFloat
 
-from mgca.data.documents import Document, parsed
+from mgca.data.documents import Document, validate
 from mgca.data.entries import Entry, Listing
-from mgca.data.formats.reading import Reading
+from mgca.data.formats.reading import Reading, each_document
 from mgca.errors import InputError
 
 NAME = "ActivityNet's JSON"
-_OWNER = "ActivityNet"
+_TOOL = "ActivityNet"
 _Positive = Annotated[FiniteFloat, Field(gt=0)]
 
 
@@ -24,14 +24,14 @@ class _Detection(_Instance):
     score: FiniteFloat
 
 
-class _Member(BaseModel, str_strip_whitespace=True, str_to_lower=True):
+class _Subset(BaseModel, str_strip_whitespace=True, str_to_lower=True):
     subset: str | None = None
 
 
-class _Video(_Member):
+class _Video(_Subset):
     duration: _Positive | None = Field(None, validation_alias=AliasChoices("duration", "duration_second"))
-    fps: _Positive | None = None  # ActionFormer's dialect
-    frame: _Positive | None = None  # OpenTAD's: the number of frames
+    fps: _Positive | None = None  # ActionFormer's files give the rate.
+    frame: _Positive | None = None  # OpenTAD's files give the number of frames.
     annotations: list[Any] | None = None
 
 
@@ -48,58 +48,55 @@ class _Detections(BaseModel):
 
 
 def _is_unwrapped(content: dict[str, Any]) -> bool:
-    return "database" not in content and any(
-        isinstance(one, dict) and "annotations" in one for one in content.values()
-    )
+    """Return whether the videos are at the top level, as in MMAction2's files."""
+    has_videos = any(isinstance(value, dict) and "annotations" in value for value in content.values())
+    return has_videos and "database" not in content
 
 
 def recognizes(document: Document) -> bool:
-    content = document.json
-    return isinstance(content, dict) and (
-        "database" in content or "results" in content or _is_unwrapped(content)
-    )
+    content = document.json if isinstance(document.json, dict) else {}
+    return "database" in content or "results" in content or _is_unwrapped(content)
 
 
 def _read_video(name: str, value: object, place: str, reading: Reading) -> None:
     try:
-        video = parsed(_Video, value, place, _OWNER)
-    except InputError:  # its subset says whether the fault matters
-        reading.list_video(name, Listing(place, parsed(_Member, value, place, _OWNER).subset or None))
+        video = validate(_Video, value, place, _TOOL)
+    except InputError:  # The video is still listed, because its subset decides whether the fault matters.
+        reading.list_video(name, Listing(place, validate(_Subset, value, place, _TOOL).subset or None))
         raise
     fps = video.fps or (video.frame and video.duration and video.frame / video.duration)
     reading.list_video(name, Listing(place, video.subset or None, video.duration, fps))
     for number, annotation in enumerate(video.annotations or [], 1):
+        entry_place = f"{place}, annotation {number}"
         try:
-            one = parsed(_Instance, annotation, within := f"{place}, annotation {number}", _OWNER)
-            label_id = None if one.label_id is None else str(one.label_id)
-            reading.truth.entries.append(Entry(within, name, one.label, *one.segment, label_id=label_id))
+            instance = validate(_Instance, annotation, entry_place, _TOOL)
+            label_id = None if instance.label_id is None else str(instance.label_id)
+            entry = Entry(entry_place, name, instance.label, *instance.segment, label_id=label_id)
+            reading.truth.entries.append(entry)
         except InputError as error:
             reading.truth.blame(name, error, reading.findings)
 
 
-def _read_results(document: Document, reading: Reading) -> None:
-    results = parsed(_ResultsFile, document.json, str(document), _OWNER).results
-    for name, value in results.items():
-        reading.list_video(name, Listing(place := f"{document}, video {name}"))
-        found = parsed(_Detections, {"results": value}, place, _OWNER).results
-        reading.truth.entries.extend(
-            [Entry(place, name, one.label, *one.segment, one.score) for one in found]
-        )
+def _read_detections(document: Document, reading: Reading) -> None:
+    for name, value in validate(_ResultsFile, document.json, document, _TOOL).results.items():
+        place = f"{document}, video {name}"
+        reading.list_video(name, Listing(place))
+        for result in validate(_Detections, {"results": value}, place, _TOOL).results:
+            reading.truth.entries.append(Entry(place, name, result.label, *result.segment, result.score))
 
 
+@each_document
 def read(document: Document, reading: Reading) -> None:
     content = document.json
-    is_scored = (
-        "database" not in content and "results" in content if reading.scores is None else reading.scores
-    )
-    reading.take_scores(document, is_scored)
-    if is_scored:
-        _read_results(document, reading)
+    has_only_results = "results" in content and "database" not in content
+    reading.set_scored(document, has_only_results if reading.scores is None else reading.scores)
+    if reading.is_scored:
+        _read_detections(document, reading)
         return
     is_unwrapped = _is_unwrapped(content)
-    videos = content if is_unwrapped else parsed(_TruthFile, content, str(document), _OWNER).database
+    videos = content if is_unwrapped else validate(_TruthFile, content, document, _TOOL).database
     for key, value in videos.items():
-        # MMAction2 keys a video by its file, which has `v_` before its id.
+        # MMAction2 keys a video by its file's name, which has `v_` before the id.
         name = key[2:] if is_unwrapped and key.startswith("v_") and key[2:] not in videos else key
         try:
             _read_video(name, value, f"{document}, video {key}", reading)

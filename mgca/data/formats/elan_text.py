@@ -1,6 +1,7 @@
-"""ELAN's tab-delimited text, with a row for each annotation or a column for each tier.
+"""Reads ELAN's tab-delimited text, which has a row for each annotation or a column for each tier.
 
-Begin, end and perhaps duration each fill as many columns as there are ways of writing a time.
+The header is optional. Begin, end and perhaps duration each take one column for every time format that
+the user ticked in ELAN, so the columns have to be worked out from the content.
 """
 
 import math
@@ -12,150 +13,181 @@ from urllib.parse import unquote
 
 from mgca.data.documents import Document
 from mgca.data.formats.elan import Annotation, add_annotations
-from mgca.data.formats.reading import Reading
-from mgca.data.sheet import SEPARATORS, Row, Sheet, first_records, is_time, records
+from mgca.data.formats.reading import Reading, each_document
+from mgca.data.sheet import SEPARATORS, Row, Sheet, first_records, is_time, parse_time, records
 from mgca.errors import InputError
 
 NAME = "ELAN's text"
-_TITLE = re.compile(r"(?i).+ - (hh:mm:ss\.ms|ss\.msec|msec|PAL.*|NTSC.*)")  # its start is translated
+# A time column's title, such as `Begin Time - msec`. ELAN translates the part before the dash.
+_TIME_TITLE = re.compile(r"(?i).+ - (hh:mm:ss\.ms|ss\.msec|msec|PAL.*|NTSC.*)")
 _TIMECODE = re.compile(r"\d+:\d\d:\d\d:\d\d")
-_MEDIA = re.compile(r"#(.+) -- offset: (-?\d+)")
-_AGAIN = "Export it with begin, end and duration as hh:mm:ss.ms, or give the .eaf file"
+_MEDIA_COMMENT = re.compile(r"#(.+) -- offset: (-?\d+)")
+_EXPORT_AGAIN = "Export it with begin, end and duration as hh:mm:ss.ms, or give the .eaf file."
 
 
 @dataclass(frozen=True)
 class _Layout:
     separator: str
-    line: int  # the first of the annotations
-    start: int  # columns
+    first_line: int
+    start: int  # This and the next two are column indexes.
     end: int
     value: int
-    unit: float | None = None  # seconds; unknown without a header
-    tiers: Mapping[int, str] | None = None  # if each has a column, in place of `value`
-    is_doubtful: bool = False  # it might as well be a table of videos that lacks its header
+    unit: float | None = None  # in seconds; only a header states it
+    tiers: Mapping[int, str] | None = None  # each tier's column, which replaces `value`
+    is_ambiguous: bool = False  # It could also be our own table without its header.
 
 
-def _by_header(separator: str, line: int, cells: list[str]) -> _Layout | None:
-    """In English the titles say which is which. In other languages their order does."""
-    ways = {at: match[1].lower() for at, cell in enumerate(cells) if (match := _TITLE.fullmatch(cell))}
+def _layout_from_header(separator: str, line: int, cells: list[str]) -> _Layout | None:
+    """Find begin and end by their English titles, or else by their order."""
     titles = [cell.casefold() for cell in cells]
-    times = sorted((at for at in ways if titles[at][:3] != "dur"), key=lambda at: titles[at][:5] != "begin")
-    ends = [at for at in times[1:] if ways[at] == ways[times[0]]]
+    matches = [_TIME_TITLE.fullmatch(title) for title in titles]
+    formats = {index: match[1] for index, match in enumerate(matches) if match}
+    times = [index for index in formats if not titles[index].startswith("dur")]
+    times.sort(key=lambda index: not titles[index].startswith("begin"))
+    ends = [index for index in times[1:] if formats[index] == formats[times[0]]]
     if not ends or "tier" in titles:
         return None
-    tiers = {at: cell for at, cell in enumerate(cells) if at not in ways}
-    return _Layout(separator, line + 1, times[0], ends[0], 0, 1e-3 if ways[ends[0]] == "msec" else 1, tiers)
+    unit = 1e-3 if formats[ends[0]] == "msec" else 1
+    tiers = {index: cell for index, cell in enumerate(cells) if index not in formats}
+    return _Layout(separator, line + 1, times[0], ends[0], 0, unit, tiers)
 
 
-def _value(cell: str) -> float:
-    """Enough to compare columns. Not a number if it is no time."""
-    parts = cell.replace(",", ".").split(":") if is_time(cell) else ["nan"]
-    return sum(float(part) * 60**place for place, part in enumerate(reversed(parts)))
+def _is_same_time(cell: str, seconds: float) -> bool:
+    """Return whether the cell repeats a time in another format: seconds, milliseconds or a timecode."""
+    is_equal = any(abs(parse_time(cell) / scale - seconds) < 1e-4 for scale in (1, 1000))
+    return is_equal or bool(_TIMECODE.fullmatch(cell))
 
 
-def _columns_of(cells: list[str]) -> tuple[int, int, int] | None:
-    """With no header, a row is ELAN's by a duration, a time written twice, or an empty participant."""
-    values = [*map(_value, cells), *[math.nan] * 16]
-    for start in range(3):  # after the tier and the participant, if they are there
-        end, begin = start + 1, values[start]
-        while end < min(len(cells), start + 4) and (
-            _TIMECODE.fullmatch(cells[end]) or any(abs(values[end] / n - begin) < 1e-4 for n in (1, 1000))
-        ):
+def _guess_columns(cells: list[str]) -> tuple[int, int, int] | None:
+    """Return the columns of begin, end and value, if the row looks like ELAN's.
+
+    The signs of that are a duration, a time that is written in several formats, or an empty participant.
+    """
+    times = [*map(parse_time, cells), *[math.nan] * 16]  # The padding keeps every index below in range.
+    for start in range(3):  # A tier and a participant may come first.
+        end = start + 1
+        while end < min(len(cells), start + 4) and _is_same_time(cells[end], times[start]):
             end += 1
-        step = end - start
-        if math.isnan(begin + values[end]) or cells[start].count(":") != cells[end].count(":"):
+        format_count = end - start
+        length = times[end] - times[start]
+        if math.isnan(length) or cells[start].count(":") != cells[end].count(":"):
             continue
-        if abs(values[end] - begin - values[end + step]) < 2e-3 and end + 2 * step <= len(cells):
-            return start, end, end + 2 * step
-        if step > 1 or (start == 2 and not cells[1]):
-            return start, end, end + step
+        after_end = end + format_count
+        if abs(length - times[after_end]) < 2e-3 and after_end + format_count <= len(cells):
+            return start, end, after_end + format_count
+        if format_count > 1 or (start == 2 and not cells[1]):
+            return start, end, after_end
     return None
 
 
-def _by_cells(separator: str, rows: list[tuple[int, list[str]]]) -> _Layout | None:
-    timed = [(line, cells) for line, cells in rows if sum(map(is_time, cells)) > 1]
-    if not (found := Counter(filter(None, (_columns_of(cells) for _, cells in timed)))):
+def _layout_from_rows(separator: str, rows: list[tuple[int, list[str]]]) -> _Layout | None:
+    """Take the columns on which at least half of the rows with times agree."""
+    timed = {line: cells for line, cells in rows if sum(map(is_time, cells)) > 1}
+    votes = Counter(filter(None, map(_guess_columns, timed.values())))
+    if not votes:
         return None
-    [(columns, count)] = found.most_common(1)
-    above = [cells for line, cells in rows if line < timed[0][0] and sum(map(bool, cells)) > 3]
-    if count < len(timed) / 2 or any(cells[0].casefold() != "tier" for cells in above):
+    [((start, end, value), count)] = votes.most_common(1)
+    first_line = min(timed)
+    headers = [cells for line, cells in rows if line < first_line and sum(map(bool, cells)) > 3]
+    if count < len(timed) / 2 or any(cells[0].casefold() != "tier" for cells in headers):
         return None
-    start, end, value = columns
-    has_only_duration = end - start == 1 and start > 0 and all(cells[1] for _, cells in timed)
-    is_as_exported = separator == "\t" and any(len(cells) > value for _, cells in timed)
-    return _Layout(separator, timed[0][0], *columns, is_doubtful=has_only_duration and not is_as_exported)
+    only_sign_is_duration = end - start == 1 and start > 0 and all(cells[1] for cells in timed.values())
+    is_as_exported = separator == "\t" and any(len(cells) > value for cells in timed.values())
+    is_ambiguous = only_sign_is_duration and not is_as_exported
+    return _Layout(separator, first_line, start, end, value, is_ambiguous=is_ambiguous)
 
 
-def _layout(document: Document) -> _Layout | None:
+def _detect_layout(document: Document) -> _Layout | None:
     for separator in SEPARATORS:
         rows = [(line, cells) for line, cells in first_records(document, separator) if any(cells)]
-        layouts = (_by_header(separator, line, cells) for line, cells in rows)
-        if layout := next(filter(None, layouts), None) or _by_cells(separator, rows):
+        for line, cells in rows:
+            if layout := _layout_from_header(separator, line, cells):
+                return layout
+        if layout := _layout_from_rows(separator, rows):
             return layout
     return None
 
 
 def recognizes(document: Document) -> bool:
-    return document.is_table and _layout(document) is not None
+    return document.is_table and _detect_layout(document) is not None
 
 
-def _rows(document: Document, layout: _Layout) -> Iterator[tuple[int, str, list[str]]]:
-    """Each with its video: as a comment above names it, or else after its .eaf file, or after this file."""
-    linked, named = "", document.path.with_suffix("").as_posix()
-    is_first = True  # of the linked files in a run of comments
+def _annotation_rows(document: Document, layout: _Layout) -> Iterator[tuple[int, str, list[str]]]:
+    """Yield each annotation's line, video and cells.
+
+    The video is the first one that the comments above name. Otherwise it is named after the row's .eaf
+    file, the last .eaf file named above, or this document.
+    """
+    linked_video, default_video = "", document.path.with_suffix("").as_posix()
+    after_media_comment = False
     width = 1 + max(layout.start, layout.end, layout.value, *layout.tiers or ())
     for line, cells in records(document, layout.separator):
         filled = [cell for cell in cells if cell]
-        if swallowed := [cell for cell in filled if "\n" in cell and cell.count(layout.separator) > 1]:
-            first = line - swallowed[0].count("\n")
-            raise InputError(f"{document}, line {first}: a quote swallows the rows that follow. Close it.")
-        files = [cell.removeprefix("#")[:-4] for cell in filled if cell.lower().endswith(".eaf")]
-        if filled and (media := _MEDIA.fullmatch(filled[0])):
-            if is_first and int(media[2]):
+        if not filled:
+            continue
+        for cell in filled:
+            if "\n" in cell and cell.count(layout.separator) > 1:
+                first = line - cell.count("\n")
+                raise InputError(
+                    f"{document}, line {first}: a quote swallows the rows that follow. Close it."
+                )
+        eaf_names = [cell.removeprefix("#")[:-4] for cell in filled if cell.lower().endswith(".eaf")]
+        media = _MEDIA_COMMENT.fullmatch(filled[0])
+        if media and not after_media_comment:
+            if int(media[2]):
                 raise InputError(
                     f"{document}, line {line}: the times may lack this offset. Give the .eaf file."
                 )
-            linked, is_first = unquote(media[1]) if is_first else linked, False
-        elif len(filled) == len(files) == 1:
-            linked, named, is_first = "", files[0], True
-        elif filled and line >= layout.line and not any(map(_TITLE.fullmatch, filled)):
-            is_first = True
-            yield line, linked or (files[-1] if files else named), cells + [""] * (width - len(cells))
+            linked_video, after_media_comment = unquote(media[1]), True
+        elif media:
+            continue
+        elif len(filled) == len(eaf_names) == 1:
+            linked_video, default_video, after_media_comment = "", eaf_names[0], False
+        elif line >= layout.first_line and not any(map(_TIME_TITLE.fullmatch, filled)):
+            after_media_comment = False
+            video = linked_video or (eaf_names[-1] if eaf_names else default_video)
+            yield line, video, cells + [""] * (width - len(cells))
 
 
-def _unit(sheet: Sheet) -> float:
-    """ELAN writes seconds with a point, which a spreadsheet drops from whole ones."""
+def _guess_unit(sheet: Sheet) -> float:
+    """Tell seconds from milliseconds. ELAN writes seconds with a point, but a spreadsheet may drop `.0`."""
     if not all(cell.isdecimal() for row in sheet.rows for cell in row.cells.values()):
         return 1
     if all(float(row.cells["end"]) - float(row.cells["start"]) < 100 for row in sheet.rows):
-        raise InputError(f"{sheet.name}: its times could be seconds or milliseconds. {_AGAIN}.")
+        raise InputError(f"{sheet.name}: its times could be seconds or milliseconds. {_EXPORT_AGAIN}")
     return 1e-3
 
 
+def _tiers_and_values(cells: list[str], layout: _Layout) -> list[tuple[str, str]]:
+    if layout.tiers is None:
+        return [(cells[0] if layout.start else "default", cells[layout.value])]
+    pairs = [(tier, cells[index]) for index, tier in layout.tiers.items() if cells[index]]
+    return [(tier, value) for tier, value in pairs if not value.lower().endswith(".eaf")] or [("default", "")]
+
+
+@each_document
 def read(document: Document, reading: Reading) -> None:
-    layout = _layout(document)
+    layout = _detect_layout(document)
     assert layout is not None
-    if layout.is_doubtful:
+    if layout.is_ambiguous:
         raise InputError(
             f"{document} has no header, so its first column could hold videos or ELAN's tiers. Give it the "
             "header video,label,start,end in its own order, or give the .eaf file."
         )
-    rows, found = list(_rows(document, layout)), []
+    rows = list(_annotation_rows(document, layout))
     times = [Row(line, {"start": cells[layout.start], "end": cells[layout.end]}) for line, _, cells in rows]
     sheet = Sheet(str(document), layout.separator, times)
     if times and _TIMECODE.fullmatch(times[0].cells["start"]):
-        raise sheet.error(times[0], f"the times are timecodes. {_AGAIN}.")
-    unit = layout.unit or _unit(sheet)
-    for row, (_, video, cells) in zip(times, rows, strict=True):
-        values = [(cells[0] if layout.start else "default", cells[layout.value])]
-        if layout.tiers is not None:
-            pairs = [(tier, cells[at]) for at, tier in layout.tiers.items()]
-            values = [(tier, value) for tier, value in pairs if value and not value.lower().endswith(".eaf")]
+        raise sheet.error(times[0], f"the times are timecodes. {_EXPORT_AGAIN}")
+    unit = layout.unit or _guess_unit(sheet)
+    annotations = []
+    for row, (_, path, cells) in zip(times, rows, strict=True):
+        place, video = sheet.place(row), reading.register_path(path)
         with reading.findings.collecting():
-            place, span = sheet.place(row), [unit * sheet.seconds(row, column) for column in row.cells]
-            for tier, value in values or [("default", "")]:
-                if reading.takes_tier(tier):
-                    found.append(Annotation(place, reading.video_at(video), tier, value, *span))
+            start, end = unit * sheet.seconds(row, "start"), unit * sheet.seconds(row, "end")
+            for tier, value in _tiers_and_values(cells, layout):
+                if reading.selects_tier(tier):
+                    annotations.append(Annotation(place, video, tier, value, start, end))
                 else:
                     reading.leave_out(f"the tier {tier}, which --tiers does not name", place)
-    add_annotations(found, reading)
+    add_annotations(annotations, reading)

@@ -1,4 +1,4 @@
-"""Which format a file or a folder is in, told from the content."""
+"""Tells from its content which format a file or a folder is in, and runs that format's reader."""
 
 import re
 from collections import defaultdict
@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 from mgca.data.class_list import is_class_list
-from mgca.data.documents import SUFFIXES, Document, documents_in
+from mgca.data.documents import SUFFIXES, Document, open_documents
 from mgca.data.findings import first_few
 from mgca.data.formats import (
     activitynet,
@@ -22,30 +22,33 @@ from mgca.data.formats import (
     thumos,
     via,
 )
-from mgca.data.formats.reading import Reading, convert_command
+from mgca.data.formats.reading import MissingOption, Reading, convert_command
 from mgca.data.links import walk_files
 from mgca.data.sheet import has_columns, missing_columns
 from mgca.errors import InputError
 from mgca.limits import require_few_bytes
 
-# Of a folder in several formats, the first is read.
+# If a folder holds several formats, the earliest in this list is read.
 _FORMATS = (elan, cvat, via, label_studio, activitynet, boris, charades, elan_text, thumos, table)
-_OTHER_EXPORTS = {
+_UNSUPPORTED_EXPORTS = {
     r"(?s)Observation id.*[\t,;]START[\t,;\n]": "BORIS's tabular events. Export the aggregated events",
     r'"(project_format_version|project_date)"': "a BORIS project. Export the aggregated events",
     r"annotation_id.*lead_time": "Label Studio's CSV. Export JSON",
 }
 
 
-def _format_of(document: Document, columns: Mapping[str, str]) -> ModuleType | None:
+def _detect_format(document: Document, columns: Mapping[str, str]) -> ModuleType | None:
     if has_columns(document, *(columns.get(name, name) for name in table.COLUMNS)):
         return table
-    return None if columns else next((one for one in _FORMATS if one.recognizes(document)), None)
+    if columns:
+        return None
+    return next((reader for reader in _FORMATS if reader.recognizes(document)), None)
 
 
-def _unknown(document: Document, reading: Reading) -> Exception:
-    for sign, advice in _OTHER_EXPORTS.items():
-        if re.search(sign, document.text[:8192]) and not reading.options.columns:
+def _unknown_format_error(document: Document, reading: Reading) -> Exception:
+    columns = reading.options.columns
+    for pattern, advice in _UNSUPPORTED_EXPORTS.items():
+        if re.search(pattern, document.text[:8192]) and not columns:
             return InputError(f"{document} is {advice}.")
     if not document.text.strip():
         return InputError(f"{document} is empty. Give the file that holds the segments.")
@@ -54,54 +57,76 @@ def _unknown(document: Document, reading: Reading) -> Exception:
             f"{document} is not in ActivityNet's layout, with `database` or `results`, nor in a labelling "
             "tool's. docs/datasets.md lists the formats."
         )
-    names = [*table.COLUMNS, *["score"] * bool(reading.scores)]
-    titles = [reading.options.columns.get(name, name) for name in names]
-    problem = f"has no {', '.join(missing_columns(document, titles))} column"
-    if reading.options.columns:
+    names = [*table.COLUMNS, "score"] if reading.scores else table.COLUMNS
+    missing = missing_columns(document, [columns.get(name, name) for name in names])
+    problem = f"has no {', '.join(missing)} column"
+    if columns:
         return InputError(f"{document} {problem}. Correct --columns.")
     problem += f", and is in no other known format. Give it the header {','.join(names)}, or name its columns"
-    return reading.needs(document, problem, f"--columns {','.join(f'{name}=COLUMN' for name in names)}")
+    pairs = ",".join(f"{name}=COLUMN" for name in names)
+    return reading.missing_option(document, problem, f"--columns {pairs}")
 
 
-def _documents(source: Path) -> Iterator[Document]:
-    """A folder's files count together against the size limit. Excel marks an open file with `~$`."""
+def _source_documents(source: Path) -> Iterator[Document]:
+    """Yield the documents of a file or a folder. A folder's files count together against the size limit."""
     if not source.is_dir():
-        yield from documents_in(source)
+        yield from open_documents(source)
     size = 0
     for path in walk_files(source):
-        is_other = path.suffix.lower() not in SUFFIXES or is_class_list(path) or path.name.startswith("~$")
-        for document in [] if is_other else documents_in(path):
-            require_few_bytes(size := size + len(document.text), source)
-            yield document
+        is_excel_lock = path.name.startswith("~$")
+        if path.suffix.lower() in SUFFIXES and not is_class_list(path) and not is_excel_lock:
+            for document in open_documents(path):
+                size += len(document.text)
+                require_few_bytes(size, source)
+                yield document
 
 
-def recognize(reading: Reading) -> tuple[ModuleType, list[Document]]:
-    """The format, and the documents in it. True segments come before detections, unless those are wanted."""
-    ranked: dict[tuple[int, bool], list[Document]] = defaultdict(list)
-    for document in _documents(reading.source):
-        own = _format_of(document, reading.options.columns)
-        is_run = own is thumos and thumos.holds_detections(document)
-        ranked[(*_FORMATS, None).index(own), is_run != bool(reading.scores)].append(document)
-    if not ranked:
+def _choose_format(reading: Reading) -> tuple[ModuleType, list[Document]]:
+    """Return the reader to use and its documents, and warn about the other documents."""
+    by_rank: dict[tuple[int, bool], list[Document]] = defaultdict(list)
+    for document in _source_documents(reading.source):
+        reader = _detect_format(document, reading.options.columns)
+        rank = _FORMATS.index(reader) if reader else len(_FORMATS)
+        # A THUMOS'14 folder may hold both ground truth and detections. The kind that is wanted comes first.
+        is_scored = reader is thumos and thumos.holds_detections(document)
+        by_rank[rank, is_scored != bool(reading.scores)].append(document)
+    if not by_rank:
         raise InputError(f"{reading.source} holds no annotations. docs/datasets.md lists the formats.")
-    rank, _ = best = min(ranked)
-    documents = ranked.pop(best)
+    best = min(by_rank)
+    rank, documents = best[0], by_rank.pop(best)
     if rank == len(_FORMATS):
-        raise _unknown(documents[0], reading)
-    if others := [str(one) for own in ranked.values() for one in own if one.text.strip()]:
+        raise _unknown_format_error(documents[0], reading)
+    skipped = [str(document) for group in by_rank.values() for document in group if document.text.strip()]
+    if skipped:
         reading.findings.warnings.append(
-            f"{reading.source} is read as {_FORMATS[rank].NAME}, so these are passed over: "
-            + "; ".join(first_few(others, 5))
+            f"{reading.source} is read as {_FORMATS[rank].NAME}, so these are skipped: "
+            + "; ".join(first_few(skipped, 5))
         )
     return _FORMATS[rank], documents
 
 
-def convertible_in(folder: Path) -> str:
-    """Advice on the first file there that is a labelling tool's or a benchmark's, if any is."""
+def read_documents(reading: Reading) -> None:
+    """Read the segments of `reading.source` into `reading`."""
+    try:
+        reader, documents = _choose_format(reading)
+        reading.format = reader.NAME
+        reading.files = list(dict.fromkeys(document.path for document in documents))
+        reader.read(documents, reading)
+    except MissingOption as error:
+        raise InputError(str(error)) from None
+
+
+def conversion_advice(folder: Path) -> str:
+    """Return how to convert the first labelling tool's or benchmark's file in the folder, if there is one."""
     for path in sorted(folder.glob("*"))[:100]:
+        if path.suffix.lower() not in SUFFIXES:
+            continue
         with suppress(InputError, OSError):
-            for document in documents_in(path) if path.suffix.lower() in SUFFIXES else []:
-                if (own := _format_of(document, {})) and own is not table:
-                    source = folder if own in (elan, elan_text, thumos) else path  # a file for each part
-                    return f"{path} is {own.NAME}. Run: {convert_command(source, folder / 'annotations.csv')}"
+            for document in open_documents(path):
+                reader = _detect_format(document, {})
+                if reader and reader is not table:
+                    # These formats have a file for each video or class.
+                    source = folder if reader in (elan, elan_text, thumos) else path
+                    command = convert_command(source, folder / "annotations.csv")
+                    return f"{path} is {reader.NAME}. Run: {command}"
     return ""

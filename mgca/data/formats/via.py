@@ -1,22 +1,22 @@
-"""VIA 3: its two CSV exports, and its saved project. A label is the value of a segment's attribute."""
+"""Reads VIA 3's two CSV exports and its saved project. A label is the value of a segment's attribute."""
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel, FiniteFloat
 
-from mgca.data.documents import Document, parsed
-from mgca.data.formats.reading import POINT, Reading
-from mgca.data.sheet import SEPARATORS, Row, Sheet, has_columns, read_sheet
+from mgca.data.documents import Document, validate
+from mgca.data.formats.reading import POINT_EVENTS, Reading, each_document
+from mgca.data.sheet import SEPARATORS, has_columns, read_sheet
 from mgca.errors import InputError
 
 NAME = "VIA's export"
-_SPAN = {"start": "temporal_segment_start", "end": "temporal_segment_end"}
-_UNSET = ("", "_default", "default")  # the timeline that VIA starts with
-_CHECKBOX = 2
+_TIME_COLUMNS = {"start": "temporal_segment_start", "end": "temporal_segment_end"}
+_UNSET_VALUES = ("", "_default", "default")  # VIA starts with a timeline called _DEFAULT.
+_CHECKBOX_TYPE = 2
 
 
 class _Attribute(BaseModel, coerce_numbers_to_str=True):
@@ -30,10 +30,10 @@ class _Attributes(BaseModel):
 
 
 class _Segment(BaseModel, coerce_numbers_to_str=True):
-    vid: str = ""
+    vid: str = ""  # the id of its view
     files: list[str] = []
-    z: list[FiniteFloat]
-    av: dict[str, str]
+    z: list[FiniteFloat]  # its times
+    av: dict[str, str]  # each attribute's id and value
 
 
 class _File(BaseModel):
@@ -56,81 +56,86 @@ def recognizes(document: Document) -> bool:
     return has_columns(document, "file_list", "metadata")
 
 
-def _json(text: str, place: str) -> Any:
+def _parse_json(text: str, place: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
         raise InputError(f"{place}: {text[:60]!r} is not JSON. Export the file again.") from None
 
 
-def _stated_attributes(document: Document) -> dict[str, _Attribute]:
-    """From a comment above the header."""
-    if not (line := re.search(r"(?im)^# ATTRIBUTES? = (.*)", document.text)):
+def _csv_attributes(document: Document) -> dict[str, _Attribute]:
+    """Parse the comment above the header that defines the attributes."""
+    comment = re.search(r"(?im)^# ATTRIBUTES? = (.*)", document.text)
+    if not comment:
         return {}
-    text, place = line[1].rstrip(SEPARATORS + " "), f"{document}, ATTRIBUTE"
-    found = _json(text, place)
-    if isinstance(found, dict):  # early versions give only the names
-        found = {key: {"aname": one} if isinstance(one, str) else one for key, one in found.items()}
-    return parsed(_Attributes, {"attribute": found}, place, "VIA").attribute
+    place = f"{document}, ATTRIBUTE"
+    content = _parse_json(comment[1].rstrip(SEPARATORS + " "), place)
+    if isinstance(content, dict):  # Early versions give only the names.
+        content |= {key: {"aname": value} for key, value in content.items() if isinstance(value, str)}
+    return validate(_Attributes, {"attribute": content}, place, "VIA").attribute
 
 
-def _of_row(sheet: Sheet, row: Row) -> _Segment:
-    place = sheet.place(row)
-    if "z" in row.cells:
-        times = _json(row.cells["z"], place)
-    else:
-        times = [sheet.seconds(row, end) for end in _SPAN if row.cells[end].casefold() != "undefined"]
-    files, values = (_json(sheet.text(row, column), place) for column in ("file_list", "metadata"))
-    return parsed(_Segment, {"files": files, "z": times, "av": values}, place, "VIA")
-
-
-def _rows(document: Document, reading: Reading) -> Iterator[tuple[str, _Segment]]:
-    titles = {"z": "temporal_coordinates"} if has_columns(document, "temporal_coordinates") else _SPAN
-    table = replace(document, text=re.sub(r"(?im)^#(?! ?CSV_HEADER).*", "", document.text))
-    sheet = read_sheet(table, ["file_list", *titles, "metadata"], reading.findings, titles=titles)
+def _csv_segments(document: Document, reading: Reading) -> dict[str, _Segment]:
+    titles = {"z": "temporal_coordinates"} if has_columns(document, "temporal_coordinates") else _TIME_COLUMNS
+    uncommented = replace(document, text=re.sub(r"(?im)^#(?! ?CSV_HEADER).*", "", document.text))
+    sheet = read_sheet(uncommented, ["file_list", *titles, "metadata"], reading.findings, titles=titles)
+    segments = {}
     for row in sheet.rows:
+        place = sheet.place(row)
         with reading.findings.collecting():
-            yield sheet.place(row), _of_row(sheet, row)
+            if "z" in row.cells:
+                times = _parse_json(row.cells["z"], place)
+            else:
+                defined = [column for column in titles if row.cells[column].casefold() != "undefined"]
+                times = [sheet.seconds(row, column) for column in defined]
+            files = _parse_json(sheet.text(row, "file_list"), place)
+            values = _parse_json(sheet.text(row, "metadata"), place)
+            segments[place] = validate(_Segment, {"files": files, "z": times, "av": values}, place, "VIA")
+    return segments
 
 
-def _saved(document: Document, project: _Project) -> Iterator[tuple[str, _Segment]]:
-    for key, one in project.metadata.items():
-        ids = project.view[one.vid].fid_list if one.vid in project.view else []
-        files = [project.file[file].fname for file in ids if file in project.file]
-        yield f"{document}, metadata {key}", one.model_copy(update={"files": files})
+def _project_segments(document: Document, project: _Project) -> dict[str, _Segment]:
+    for segment in project.metadata.values():
+        file_ids = project.view[segment.vid].fid_list if segment.vid in project.view else []
+        segment.files = [project.file[file_id].fname for file_id in file_ids if file_id in project.file]
+    return {f"{document}, metadata {key}": segment for key, segment in project.metadata.items()}
 
 
-def _values(segment: _Segment, attributes: Mapping[str, _Attribute]) -> dict[str, list[str]]:
-    """Each attribute's, in words."""
-    found = {}
+def _attribute_values(segment: _Segment, attributes: Mapping[str, _Attribute]) -> dict[str, list[str]]:
+    """Return each attribute's name and values, with an option's text in place of its id."""
+    values = {}
     for key, value in segment.av.items():
         attribute = attributes.get(key) or _Attribute(aname=key)
-        chosen = value.split(",") if attribute.type == _CHECKBOX else [value]
-        words = [attribute.options.get(one, one) for one in chosen]
-        if words := [one for one in words if one.strip().casefold() not in _UNSET]:
-            found[attribute.aname] = words
-    return found
+        chosen = value.split(",") if attribute.type == _CHECKBOX_TYPE else [value]
+        texts = [attribute.options.get(option, option) for option in chosen]
+        texts = [text for text in texts if text.strip().casefold() not in _UNSET_VALUES]
+        if texts:
+            values[attribute.aname] = texts
+    return values
 
 
+@each_document
 def read(document: Document, reading: Reading) -> None:
     if document.is_table:
-        attributes, segments = _stated_attributes(document), list(_rows(document, reading))
+        attributes, segments = _csv_attributes(document), _csv_segments(document, reading)
     else:
-        project = parsed(_Project, document.json, str(document), "VIA")
-        attributes, segments = project.attribute, list(_saved(document, project))
-    timed = []
-    for place, one in segments:
-        if len(one.z) < 2:
-            reading.leave_out(POINT if one.z else "remarks on a whole file", place)
-        elif not one.files:
+        project = validate(_Project, document.json, document, "VIA")
+        attributes, segments = project.attribute, _project_segments(document, project)
+    values_by_place = {}
+    for place, segment in segments.items():
+        if len(segment.z) < 2:
+            reading.leave_out(POINT_EVENTS if segment.z else "remarks on a whole file", place)
+        elif not segment.files:
             reading.findings.errors.append(f"{place} names no file. Export it again.")
         else:
-            timed.append((place, one, _values(one, attributes)))
-    names = sorted({name for *_, values in timed for name in values})
+            values_by_place[place] = _attribute_values(segment, attributes)
+    names = sorted({name for values in values_by_place.values() for name in values})
     if len(names) > 1 and not reading.options.tiers:
-        problem = f"is VIA's, and any of these attributes could hold the labels: {', '.join(names)}"
-        raise reading.needs(document, problem, "--tiers NAME")
-    taken = [name for name in names if reading.takes_tier(name)]
-    for place, one, values in timed:
-        for label in [label for name in taken for label in values.get(name, [])] or [""]:
-            reading.add(place, reading.video_at(one.files[0]), label, min(one.z), max(one.z))
+        problem = f"is VIA's export, and any of these attributes could hold the labels: {', '.join(names)}"
+        raise reading.missing_option(document, problem, "--tiers NAME")
+    selected = [name for name in names if reading.selects_tier(name)]
+    for place, values in values_by_place.items():
+        segment = segments[place]
+        labels = [label for name in selected for label in values.get(name, [])]
+        for label in labels or [""]:
+            reading.add(place, reading.register_path(segment.files[0]), label, min(segment.z), max(segment.z))

@@ -1,1 +1,0 @@
-"""The demo dataset: videos rendered from a recipe."""
