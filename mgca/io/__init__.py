@@ -1,1 +1,1 @@
-"""Videos, arrays and their clocks; files that are versioned, and written whole or not at all."""
+"""Read and write videos, feature arrays and mgca's own versioned files."""

@@ -1,4 +1,4 @@
-"""The only place where seconds and steps are converted."""
+"""Convert between seconds and the steps of a feature sequence. No other module does this."""
 
 from dataclasses import dataclass
 
@@ -6,29 +6,29 @@ import numpy as np
 
 
 def step_count(duration: float, fps: float, window: int, stride: int) -> int:
-    """The whole windows that a video holds, and at least one."""
+    """Return the number of whole windows that fit in a video, or 1 if the video is shorter than a window."""
     return max(0, round(duration * fps) - window) // stride + 1
 
 
 @dataclass(frozen=True)
 class Clock:
-    """Step i of a feature sequence stands at `offset + i * period` seconds."""
+    """Step i of a feature sequence is centred at `offset + i * period` seconds."""
 
     offset: float
     period: float
 
     @classmethod
     def spread(cls, duration: float, steps: int) -> "Clock":
-        """Each step stands in the middle of an equal share of `duration`."""
+        """Divide `duration` into equal parts, with one step in the middle of each."""
         return cls(duration / steps / 2, duration / steps)
 
     @classmethod
     def windowed(cls, fps: float, window: int, stride: int) -> "Clock":
-        """Each step stands in the middle of its `window` frames, and the next is `stride` frames on."""
+        """Put each step in the middle of a window of `window` frames, which moves by `stride` frames."""
         return cls(window / 2 / fps, stride / fps)
 
     def span(self, steps: int) -> float:
-        """Seconds from the start of the first window to the end of the last."""
+        """Return the seconds from the start of the first window to the end of the last."""
         return 2 * self.offset + (steps - 1) * self.period
 
     def seconds(self, steps: np.ndarray) -> np.ndarray:

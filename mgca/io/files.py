@@ -1,7 +1,9 @@
-"""Reading users' text files, and writing any file whole or not at all."""
+"""File system helpers: read text, write files atomically, list folders, and notice when files change."""
 
+import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,10 +15,17 @@ import yaml
 from platformdirs import user_cache_path
 from pydantic_core import to_jsonable_python
 
-from mgca.errors import InputError
+from mgca.errors import InputError, changed_meanwhile
 from mgca.limits import require_few_bytes
 
-_PARTIAL = ".partial-"
+_PARTIAL_PREFIX = ".partial-"
+# This matches characters that some file system forbids, and the first letter of a Windows device's name.
+_UNSAFE = re.compile(r'(?i)[\x00-\x1f/\\:*?"<>|%]|^\.|[. ]\Z|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|\Z)).')
+_MAX_NAME_BYTES = 160  # This leaves room to append a clip's start and end.
+
+
+def unreadable_error(path: object, error: OSError) -> InputError:
+    return InputError(f"{path} cannot be read ({error.strerror or error}). Check the path.")
 
 
 def read_text(path: Path) -> str:
@@ -26,39 +35,47 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel, 'CSV UTF-8').") from None
     except OSError as error:
-        raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("MGCA_CACHE") or user_cache_path("mgca"))
+        raise unreadable_error(path, error) from None
 
 
 def read_yaml(text: str) -> Any:
     return yaml.load(text, yaml.CSafeLoader)
 
 
-def _partial(path: Path) -> Path:
-    return path.with_name(f"{_PARTIAL}{os.getpid()}-{path.name}")
+def cache_folder() -> Path:
+    return Path(os.environ.get("MGCA_CACHE") or user_cache_path("mgca"))
+
+
+def as_file_name(name: str) -> str:
+    """Escape and shorten a class or video name so that it is a valid file name on every system."""
+    safe = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name).encode(errors="replace")
+    if len(safe) > _MAX_NAME_BYTES:
+        safe = safe[: _MAX_NAME_BYTES - 9] + b"~" + hashlib.sha256(safe).hexdigest()[:8].encode()
+    return safe.decode(errors="ignore")
+
+
+def _partial_path(path: Path) -> Path:
+    return path.with_name(f"{_PARTIAL_PREFIX}{os.getpid()}-{path.name}")
 
 
 def require_writable(path: Path) -> None:
-    """Try it before the work that it will hold. This makes its folder, and leaves the file as it is."""
+    """Fail early if `path` cannot be written. This creates its folder, but does not touch the file."""
     try:
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name a file.")
         if not path.parent.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-        _partial(path).touch()
-        _partial(path).unlink()
+        _partial_path(path).touch()
+        _partial_path(path).unlink()
     except OSError as error:
         raise InputError(f"{path} cannot be written ({error.strerror}). Give another path.") from None
 
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
-    """Yield a name to write to. The file appears at `path` only once it is complete."""
+    """Yield a temporary path to write to, and rename it to `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = _partial(path)
+    partial = _partial_path(path)
     try:
         yield partial
         partial.replace(path)
@@ -71,10 +88,10 @@ def atomically(path: Path) -> Iterator[Path]:
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Those that a killed process left anywhere under `folder`."""
-    for path in folder.rglob(f"{_PARTIAL}*"):
-        writer = path.name.removeprefix(_PARTIAL).partition("-")[0]
-        if writer.isdecimal() and not psutil.pid_exists(int(writer)):
+    """Delete the temporary files that killed processes left anywhere under `folder`."""
+    for path in folder.rglob(f"{_PARTIAL_PREFIX}*"):
+        pid = path.name.removeprefix(_PARTIAL_PREFIX).partition("-")[0]
+        if pid.isdecimal() and not psutil.pid_exists(int(pid)):
             path.unlink(missing_ok=True)
 
 
@@ -93,9 +110,47 @@ def copy_file(source: Path, target: Path) -> None:
         shutil.copyfile(source, partial)
 
 
-def file_state(path: Path) -> tuple[int, ...]:
-    """Differs after any change to the file, or to a file directly in the folder."""
+def find_ignoring_case(folder: Path, name: str) -> Path:
+    """Return the folder's entry that equals the lower-case `name` in any case, or else `folder / name`."""
+    if (folder / name).exists():
+        return folder / name
+    return next((path for path in sorted(folder.glob("*")) if path.name.casefold() == name), folder / name)
+
+
+def walk_files(root: Path) -> Iterator[Path]:
+    """Yield every file under `root` that is not hidden. Follow links, except those that form a loop."""
+    for name, subfolders, files in os.walk(root, followlinks=True):
+        folder = Path(name)
+        ancestors = {path.resolve() for path in (folder, *folder.parents) if path.is_relative_to(root)}
+        visible = [name for name in sorted(subfolders) if not name.startswith(".")]
+        subfolders[:] = [name for name in visible if (folder / name).resolve() not in ancestors]
+        yield from (folder / name for name in sorted(files) if not name.startswith("."))
+
+
+def linked_subfolders(root: Path) -> list[Path]:
+    """Return the subfolders that are symbolic links. DVC does not look inside these."""
+    paths = (Path(folder, name) for folder, subfolders, _ in os.walk(root) for name in subfolders)
+    return sorted(path for path in paths if path.is_symlink() and not path.name.startswith("."))
+
+
+def file_state(path: Path) -> int:
+    """Return a number that changes with the file, or with any file directly inside the folder."""
     files = sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else []
     stats = map(Path.stat, [path, *files])
-    states = [(one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in stats]
-    return (*states[0], hash(tuple(states)))
+    return hash(tuple((stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats))
+
+
+def folders_state(folders: list[Path]) -> str:
+    """Return a hash that changes when any file under the folders is added, removed or edited."""
+    paths = (path for folder in folders for path in walk_files(folder))
+    states = [(str(path), file_state(path)) for path in paths if path.exists()]
+    return hashlib.sha256(repr(states).encode()).hexdigest()
+
+
+@contextmanager
+def require_unchanged(folder: Path) -> Iterator[None]:
+    """Raise an error after the block if any file under `folder` changed while it ran."""
+    before = folders_state([folder])
+    yield
+    if folders_state([folder]) != before:
+        raise changed_meanwhile(folder)

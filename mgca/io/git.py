@@ -1,8 +1,8 @@
-"""Asking git about the current folder."""
+"""Run git in the current folder."""
 
 import subprocess
 
 
 def git(*arguments: str) -> str:
-    """What it prints, which is nothing where it has no answer."""
+    """Return what git prints to stdout, which is usually empty if the command fails."""
     return subprocess.run(["git", *arguments], capture_output=True, text=True, check=False).stdout.strip()

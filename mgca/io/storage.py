@@ -1,4 +1,4 @@
-"""Stored arrays: safetensors files with a version and a checksum, written whole or not at all."""
+"""Save and load mgca's own files: safetensors with a kind, a format version and a checksum."""
 
 import hashlib
 import json
@@ -15,90 +15,88 @@ import safetensors.numpy
 from pydantic_core import to_jsonable_python
 
 from mgca.errors import InputError
-from mgca.io.files import atomically
-from mgca.io.frame_folder import numbered_frames
+from mgca.io.files import atomically, unreadable_error
 
 Arrays = Mapping[str, np.ndarray]
 
 
 @contextmanager
-def _opened(path: Path, backend: str = "pread") -> Iterator[tuple[Any, dict[str, Any]]]:
-    """A file that is read whole is not mapped, since it would then take its memory twice."""
+def _open(path: Path, backend: str = "pread") -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Yield the file and its metadata. Reading a whole file by "mmap" would take twice the memory."""
     try:
         with safetensors.safe_open(path, framework="numpy", backend=backend) as file:
             try:
-                about = dict(json.loads((file.metadata() or {})["mgca"]))
+                metadata = dict(json.loads((file.metadata() or {})["mgca"]))
             except (KeyError, ValueError, TypeError):
-                about = {}
-            yield file, about
+                metadata = {}
+            yield file, metadata
     except safetensors.SafetensorError as error:
         raise InputError(
-            f"{path} is damaged, or is no mgca file ({error}). Check the path, or make it anew."
+            f"{path} is damaged, or is not an mgca file ({error}). Check the path, or create it again."
         ) from None
     except OSError as error:
-        raise InputError(f"{path} cannot be read ({error}). Check the path.") from None
+        raise unreadable_error(path, error) from None
 
 
-def about_file(path: Path) -> dict[str, Any]:
-    """What a safetensors file says of itself, which is nothing if another program wrote it."""
-    with _opened(path) as (_, about):
-        return about
+def read_metadata(path: Path) -> dict[str, Any]:
+    """Return the metadata of a safetensors file, which is empty if another program wrote the file."""
+    with _open(path) as (_, metadata):
+        return metadata
 
 
-def _checksum(arrays: Arrays, about: Mapping[str, Any]) -> int:
-    """The CRC-32 of the header and of each array's name, type, shape and values."""
-    checksum = zlib.crc32(json.dumps(about).encode())
+def _checksum(arrays: Arrays, metadata: Mapping[str, Any]) -> int:
+    """Return the CRC-32 of the metadata and of each array's name, type, shape and values."""
+    checksum = zlib.crc32(json.dumps(metadata).encode())
     for name, array in sorted(arrays.items()):
         checksum = zlib.crc32(f"{name} {array.dtype.str} {array.shape}".encode(), checksum)
         checksum = zlib.crc32(array.data, checksum)
     return checksum
 
 
-def read_file(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """Its arrays and what it says of itself. A file from before checksums were added is not checked."""
-    with _opened(path) as (file, about):
+def read_safetensors(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """Return a file's arrays and metadata, and verify its checksum. Files up to release 0.3.0 have none."""
+    with _open(path) as (file, metadata):
         arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
-    if "checksum" in about and about.pop("checksum") != _checksum(arrays, about):
-        raise InputError(f"{path} is damaged: its checksum does not match. Copy it again, or make it anew.")
-    return arrays, about
+    if "checksum" in metadata and metadata.pop("checksum") != _checksum(arrays, metadata):
+        raise InputError(f"{path} is damaged: its checksum does not match. Copy or create it again.")
+    return arrays, metadata
 
 
 @dataclass(frozen=True)
 class Format:
-    """It writes its own version, and reads that and every earlier one."""
+    """One kind of stored file. It is written in `version`, and every version up to that one can be read."""
 
     kind: str
     version: int
 
-    def save(self, path: Path, arrays: Arrays, **about: object) -> None:
+    def save(self, path: Path, arrays: Arrays, **metadata: object) -> None:
         contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-        plain = json.loads(json.dumps(vars(self) | about, default=to_jsonable_python))
-        # One metadata entry, because safetensors writes several in an order that changes from run to run.
+        plain = json.loads(json.dumps(vars(self) | metadata, default=to_jsonable_python))
+        # Use a single entry, because safetensors writes several in an order that changes from run to run.
         header = json.dumps(plain | {"checksum": _checksum(contiguous, plain)})
         with atomically(path) as partial:
             partial.write_bytes(safetensors.numpy.save(contiguous, metadata={"mgca": header}))
 
-    def _checked(self, path: Path, about: dict[str, Any]) -> dict[str, Any]:
-        if about.get("kind") != self.kind:
+    def metadata(self, path: Path) -> dict[str, Any]:
+        """Return the file's metadata. Refuse a file of another kind, or of a later version."""
+        metadata = read_metadata(path)
+        if metadata.get("kind") != self.kind:
             raise InputError(f"{path} is not an mgca {self.kind} file. Check the path.")
-        if about.get("version") not in range(1, self.version + 1):
-            raise InputError(f"{path} has format version {about.get('version')}. Upgrade mgca to read it.")
-        return about
-
-    def about(self, path: Path) -> dict[str, Any]:
-        return self._checked(path, about_file(path))
+        if metadata.get("version") not in range(1, self.version + 1):
+            raise InputError(f"{path} has format version {metadata.get('version')}. Upgrade mgca to read it.")
+        return metadata
 
     def load(self, path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-        self.about(path)  # A file of another kind is refused before its arrays are read.
-        return read_file(path)
+        self.metadata(path)
+        return read_safetensors(path)
 
     def load_rows(self, path: Path, first: int, stop: int) -> tuple[dict[str, np.ndarray], int]:
-        """The rows from `first` to before `stop`, or else the nearest one, and where they begin.
+        """Return rows `first:stop` of each array, and the index of the first row returned.
 
-        The other rows are not read, so the checksum is not checked.
+        An empty range gives the nearest row. The other rows are not read, so the checksum is not verified.
         """
-        with _opened(path, "mmap") as (file, about):
-            self._checked(path, about)
+        self.metadata(path)
+        with _open(path, "mmap") as (file, _):
             arrays = {name: file.get_slice(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
             length = min(array.get_shape()[0] for array in arrays.values())
             first = min(first, length - 1)
@@ -114,17 +112,13 @@ PROBE = Format("probe", 1)
 PROPOSALS = Format("proposals", 2)
 MODEL = Format("model", 4)
 CHECKPOINT = Format("checkpoint", 1)
-ARRAY = Format("array", 1)  # one array in a store or cache
+ARRAY = Format("array", 1)  # any single array in a store or cache
 
 
 def file_digest(path: Path) -> str:
-    """A folder's is that of its numbered frames."""
-    if path.is_dir():
-        frames = "".join(file_digest(path / name) for name in numbered_frames(path))
-        return hashlib.sha256(frames.encode()).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def array_digest(values: np.ndarray, *about: object) -> str:
-    return hashlib.sha256(values.tobytes() + repr((values.shape, *about)).encode()).hexdigest()
+def array_digest(values: np.ndarray, *extra: object) -> str:
+    return hashlib.sha256(values.tobytes() + repr((values.shape, *extra)).encode()).hexdigest()

@@ -1,16 +1,14 @@
-"""When each frame of a video file is shown. It is read from the packets, since headers can be wrong.
+"""Work out when each frame of a video is shown, from its packets, because headers can be wrong.
 
-Zero is the earliest timestamp of any sound or picture track.
+Time zero is the earliest timestamp of any audio or video track. Recordings that were joined into one file
+are placed end to end on one clock.
 """
 
-from array import array
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain, pairwise
-from math import isnan, nan
 from pathlib import Path
 
 import av
@@ -19,303 +17,269 @@ from av.container import InputContainer
 from av.video import VideoStream
 
 from mgca.errors import InputError
-from mgca.io.containers import ends_in_zeros, missing_bytes
-from mgca.io.files import file_state
+from mgca.io import containers
+from mgca.io.files import file_state, unreadable_error
 from mgca.io.frame_folder import numbered_frames
-from mgca.io.opening import (
-    HEADERLESS,
-    codecs_at,
-    decodable_track,
-    no_frames,
-    numbered_packets,
-    only_picture,
-    open_container,
-    packets_of,
-    picture_tracks,
-    probing_for,
-    unlike_parts,
-)
+from mgca.io.truncation import ends_in_zeros, missing_bytes
 from mgca.limits import require_short
 
-REORDERED = 16  # the most frames by which H.264 and HEVC reorder
-_PRIMING = 0.05  # seconds; a sound encoder's padding, such as AAC's 2,112 samples, is shorter
-# Streams that are joined end to end, and the longest pause in each that is taken for a real one, in seconds.
-# MPEG asks for a timestamp every 0.7 s.
-_JOINABLE = {"mpegts": 1, "mpeg": 1, "flv": 10, "live_flv": 10}
-_STILL = 60  # seconds; the longest pause that is taken for a real one before a frame that is no key frame
-_HELD = 1  # seconds; a sound that outlasts the pictures by less is the ragged end of a recording
-_SILENCE = 10  # seconds; after the last picture, a sound that pauses for longer has ended
-_JITTER = 0.1  # seconds by which a timestamp may step back
-_INTERLEAVED = 100  # frames by which sound may be stored before or after its picture
-_NO_TIMESTAMPS = 0x80  # FFmpeg's flag of a bare stream
-_INTERLACED = (2, 3, 4, 5)  # FFmpeg's orders of fields
-_PACKET = np.dtype([(name, float) for name in ("pts", "dts", "length", "place", "size", "key", "discard")])
+MAX_REORDERED_FRAMES = 16  # H.264 and HEVC decode a frame at most this far from where it is shown.
+_NO_TIMESTAMPS = 0x80  # FFmpeg sets this format flag for a bare stream.
+_INTERLACED = (2, 3, 4, 5)  # FFmpeg's field orders
+
+# The limits below are in seconds.
+# Files of these formats can be joined end to end, and a longer gap than this may be such a join.
+_MAX_GAP = {"mpegts": 1, "mpeg": 1, "flv": 10, "live_flv": 10}
+_MAX_FREEZE = 60  # A gap this long may be a join even if no key frame follows it.
+_MAX_JITTER = 0.1  # A timestamp may step back this far within one recording.
+_MAX_PRIMING = 0.05  # An audio encoder's initial padding, such as AAC's 2,112 samples, is shorter than this.
+_MAX_AUDIO_GAP = 10  # After the last frame, audio that pauses for longer than this has ended.
+_MIN_HOLD = 1  # Audio that outlasts the last frame by less than this is ignored.
 
 
 @dataclass(frozen=True)
 class Piece:
-    """A stretch of the file whose timestamps run on."""
+    """A part of a file in which the timestamps run without a break."""
 
-    place: float  # in bytes
-    start: float
-    origin: float  # the timestamp that zero would have, in seconds
+    position: float  # its first byte
+    start: float  # its first frame's time on the timeline
+    origin: float  # Subtract these seconds from a timestamp to get the time on the timeline.
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """The arrays have an entry for each packet of the track, in the order of decoding."""
+    """The timing of a video. Each array has one entry for each video packet, in decoding order."""
 
-    container: str
-    track: int
-    codec: str
-    times: np.ndarray  # seconds from zero
-    exact: bool  # each time is that packet's own. Otherwise the nth frame to be shown has the nth time
-    shown: np.ndarray  # it gives a frame
-    keys: np.ndarray  # decoding can start here
-    stamps: np.ndarray  # the file's own, in ticks, or NaN
-    pieces: list[Piece]
+    times: np.ndarray  # seconds from time zero
+    shown: np.ndarray  # whether the packet gives a frame that is shown
+    keys: np.ndarray  # whether it is a key frame
+    stamps: np.ndarray  # its timestamp in the file, in ticks, or NaN
     duration: float
-    held: float = 0  # seconds at the end in which only the sound runs on
-    bare: bool = False  # its frames have no timestamps, so a stated rate times them
-    timed: bool = True  # by the file itself, and not by a rate that was stated
-    files: Sequence[str] = ()  # of a folder of frames
-    first: int = 0  # the packets before this one refer to frames that the file lacks
-    probing: Mapping[str, str] = field(default_factory=dict)  # what the file must be opened with
+    pieces: Sequence[Piece] = (Piece(0, 0, 0),)
+    exact: bool = True  # Each time belongs to its packet. If false, the nth frame shown has the nth time.
+    held: float = 0  # The last frame stays on screen for these seconds while the audio goes on.
+    bare: bool = True  # The frames have no timestamps, so the user may state their rate.
+    timed: bool = False  # The times come from the file, and not from a rate that the user stated.
+    first: int = 0  # Packets before this one cannot be decoded, because they refer to missing frames.
+    files: Sequence[str] = ()  # the pictures, if the video is a folder of frames
+    container: str = ""
+    codec: str = ""
+    track: int = 0
+    probing: Mapping[str, str] = field(default_factory=dict)  # The file must be opened with these options.
+
+    @classmethod
+    def untimed(cls, keys: np.ndarray) -> "Timeline":
+        """Return a timeline of one frame a second, to be rescaled once the rate is known."""
+        count = len(keys)
+        return cls(np.arange(count, dtype=float), np.ones(count, bool), keys, np.full(count, np.nan), count)
 
     @property
     def fps(self) -> float:
         return int(self.shown.sum()) / (self.duration - self.held - float(self.times[self.shown].min()))
 
     def on_screen(self, times: np.ndarray) -> np.ndarray:
-        """The packet for each time. The first frame also stands for the time before it."""
-        order = (shown := np.flatnonzero(self.shown))[np.argsort(self.times[shown], kind="stable")]
+        """Return the index of the packet on screen at each time. Earlier times get the first frame."""
+        shown = np.flatnonzero(self.shown)
+        order = shown[np.argsort(self.times[shown], kind="stable")]
         return order[np.maximum(0, np.searchsorted(self.times[order], times, "right") - 1)]
 
-    def starts(self, packets: np.ndarray) -> np.ndarray:
-        """Where decoding starts for each. A frame that is shown before its key frame needs the one before."""
+    def key_frames_for(self, packets: np.ndarray) -> np.ndarray:
+        """Return the index of the key frame at which decoding must start to get each of the packets."""
         keys = np.r_[self.first, np.flatnonzero(self.keys)]
         last = np.searchsorted(keys, packets, "right") - 1
+        # A frame that is shown before its key frame also refers to the previous group of pictures.
         return keys[np.maximum(0, last - (self.times[packets] < self.times[keys[last]]))]
 
 
-def _follows(other: np.ndarray, own: np.ndarray, longest: float) -> bool:
-    """Whether all of a track's packets, or `longest` in a row, come with none of the video's between them."""
-    return bool(np.bincount(np.searchsorted(np.sort(own), other, "right")).max() >= min(len(other), longest))
-
-
-def _scan(path: Path, container: InputContainer) -> tuple[VideoStream, np.ndarray, np.ndarray]:
-    """The video's track, its packets, and of each packet of sound the frames before it, its start and end.
-
-    The video is the first track of more than one frame, since a cover is not always marked.
-    """
-    if not (tracks := picture_tracks(container)):
-        raise InputError(f"{path} has no video track. Replace or remove the file.")
-    sounds = container.streams.audio
-    rows: dict[int, array[float]] = defaultdict(lambda: array("d"))
-    ticks = {one.index: float(one.time_base or 0) for one in (*tracks, *sounds)}
-    heard, sound_tracks, frames = array("d"), {one.index for one in sounds}, 0
-    for one in packets_of(container, [*tracks, *sounds]):
-        pts, dts = nan if one.pts is None else one.pts, nan if one.dts is None else one.dts
-        if one.stream_index in sound_tracks:
-            tick = nan if one.is_discard else ticks[one.stream_index]
-            heard.extend((frames, pts * tick, (pts + (one.duration or 0)) * tick))
-        else:
-            frames += 1
-            row = pts, dts, one.duration or 0, one.pos or 0, one.size, one.is_keyframe, one.is_discard
-            rows[one.stream_index].extend(row)
-    packets = {one.index: np.frombuffer(rows[one.index], _PACKET) for one in tracks}
-    moving = [track for track, own in packets.items() if np.count_nonzero(own["size"]) > 1]
-    if not moving and frames and container.streams.audio:
-        raise InputError(f"{path} has no video track, only sound and a cover. Replace or remove the file.")
-    track = moving[0] if moving else tracks[0].index
-    if container.format.name in HEADERLESS:  # whose timestamps may start anew with each part
-        orders, longest = [np.maximum.accumulate(packets[one]["place"]) for one in moving], _INTERLEAVED
-    else:
-        orders, longest = (
-            [_filled(packets[one]["pts"], packets[one]["length"]) * ticks[one] for one in moving],
-            frames,
-        )
-    if any(_follows(other, orders[0], longest) for other in orders[1:]):
-        raise unlike_parts(path)
-    return decodable_track(path, container, track), packets[track], np.array(heard).reshape(-1, 3)
-
-
-def _filled(stamps: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """A frame without a timestamp follows on the one before it."""
-    elapsed = np.cumsum(lengths) - lengths
-    if not (known := ~np.isnan(stamps)).any():
-        return elapsed
-    last = np.maximum.accumulate(np.where(known, np.arange(len(stamps)), known.argmax()))
-    return stamps[last] + (elapsed - elapsed[last])
-
-
-def _jumps(
-    kind: str, decoded: np.ndarray, times: np.ndarray, keys: np.ndarray, heard: np.ndarray
+def _find_joins(
+    kind: str, pts: np.ndarray, dts: np.ndarray, keys: np.ndarray, audio: np.ndarray
 ) -> list[int]:
-    """The packets at which the timestamps start anew."""
-    if kind == "mov" or len(times) < 2:  # it stores the steps between timestamps
+    """Return the packets at which another recording starts. `pts` and `dts` are in seconds."""
+    if kind == "mov" or len(pts) < 2:  # MP4 stores the steps between timestamps, so they never restart.
         return []
-    if kind not in _JOINABLE:  # a key frame is shown after all that were decoded before it
-        return (np.flatnonzero(keys[1:] & (np.diff(times) < -_JITTER)) + 1).tolist()
+    if kind not in _MAX_GAP:  # Within a recording, a key frame is shown after every frame decoded before it.
+        return (np.flatnonzero(keys[1:] & (np.diff(pts) < -_MAX_JITTER)) + 1).tolist()
+    steps = np.diff(dts)
 
-    def has_sound(gap: int) -> bool:
-        near = heard[slice(*np.searchsorted(heard[:, 0], [gap - _INTERLEAVED, gap + _INTERLEAVED])), 1]
-        return bool((np.abs(near - decoded[gap] - steps[gap] / 2) < steps[gap] / 4).any())
+    def is_pause(gap: int) -> bool:
+        """A gap is a pause, and not a join, if no key frame follows it or if there is audio in its middle."""
+        if not keys[gap + 1] and steps[gap] < _MAX_FREEZE:
+            return True
+        reach = containers.INTERLEAVED_FRAMES
+        first, stop = np.searchsorted(audio["frames_before"], [gap - reach, gap + reach])
+        return bool((np.abs(audio["start"][first:stop] - dts[gap] - steps[gap] / 2) < steps[gap] / 4).any())
 
-    steps = np.diff(decoded)
-    breaks = np.flatnonzero((steps < -_JITTER) | (steps > _JOINABLE[kind] + np.median(steps)))
-    runs_on = ~keys[1:] & (steps < _STILL)  # a new recording would open with a key frame
-    return [gap + 1 for gap in breaks.tolist() if steps[gap] < 0 or not (runs_on[gap] or has_sound(gap))]
-
-
-def _held(kind: str, heard: np.ndarray, part: slice, end: float) -> float:
-    """Seconds for which a piece's last picture stays after its timestamp `end`, while the sound runs on."""
-    ends = heard[(heard[:, 0] > (part.start or -1)) & (heard[:, 0] <= part.stop), 2]
-    steps = np.diff(np.sort(ends[ends > end]), prepend=end)
-    held = float(steps[np.logical_and.accumulate(steps <= _JOINABLE.get(kind, _SILENCE))].sum())
-    return round(held, 6) if held > _HELD else 0.0
+    gaps = np.flatnonzero((steps < -_MAX_JITTER) | (steps > _MAX_GAP[kind] + np.median(steps)))
+    return [gap + 1 for gap in gaps.tolist() if steps[gap] < 0 or not is_pause(gap)]
 
 
-def _track_starts(container: InputContainer) -> dict[int, float]:
-    """In seconds. FFmpeg's `start_time` has edit lists applied."""
-    return {
-        one.index: float(one.start_time * one.time_base)
-        for one in (*container.streams.audio, *picture_tracks(container))
-        if one.start_time is not None and one.time_base
-    }
+def _held_seconds(kind: str, audio: np.ndarray, piece: slice, end: float) -> float:
+    """Return how long the audio goes on after the last frame of a piece, which ends at timestamp `end`."""
+    in_piece = (audio["frames_before"] > (piece.start or -1)) & (audio["frames_before"] <= piece.stop)
+    steps = np.diff(np.sort(audio["end"][in_piece & (audio["end"] > end)]), prepend=end)
+    is_unbroken = np.logical_and.accumulate(steps <= _MAX_GAP.get(kind, _MAX_AUDIO_GAP))
+    held = float(steps[is_unbroken].sum())
+    return round(held, 6) if held > _MIN_HOLD else 0.0
 
 
-def _lead(starts: Mapping[int, float], track: int, first: float) -> float:
-    """Seconds from zero to the first picture, whose timestamp is `first`. A sound's padding is no lead."""
-    zero = min((start for other, start in starts.items() if other != track), default=first)
-    return first - zero if first - zero > _PRIMING else 0.0
+def _video_delay(track_starts: Mapping[int, float], track: int, first: float) -> float:
+    """Return the seconds by which other tracks start before the first frame, whose timestamp is `first`."""
+    zero = min((start for index, start in track_starts.items() if index != track), default=first)
+    return first - zero if first - zero > _MAX_PRIMING else 0.0
 
 
-def _are_fields(times: np.ndarray, rate: float) -> bool:
-    """A camcorder may store each half of an interlaced frame in a packet of its own."""
-    return len(times) > 1 and abs(np.ptp(times) / (len(times) - 1) * rate - 0.5) < 0.01
+def _packets_are_fields(stream: VideoStream, times: np.ndarray) -> bool:
+    """Return whether each field of an interlaced frame has its own packet, as with some camcorders."""
+    decoder = stream.codec_context
+    if decoder.field_order not in _INTERLACED or not decoder.framerate or len(times) < 2:
+        return False
+    return abs(np.ptp(times) / (len(times) - 1) * float(decoder.framerate) - 0.5) < 0.01
 
 
-def _kind(container: InputContainer) -> str:
-    return container.format.name.partition(",")[0]
+def _estimate_pts(kind: str, pts: np.ndarray, dts: np.ndarray, has_b_frames: bool) -> np.ndarray:
+    """Derive presentation timestamps from the decoding timestamps, for a file that lacks some or all."""
+    if kind == "avi":
+        # FFmpeg makes room for the audio's padding after the first frame, where it should be before it.
+        return np.r_[1, dts[1:]] if has_b_frames and dts[:2].tolist() == [0, 2] else dts
+    first = np.fmin.reduce(pts[:MAX_REORDERED_FRAMES])
+    return dts if np.isnan(first) else dts + (first - dts[0])
 
 
-def _untimed(kind: str, track: int, codec: str, keys: np.ndarray, exact: bool) -> Timeline:
-    """At one frame a second, until a rate is stated."""
-    times, shown, pieces = np.arange(len(keys), dtype=float), np.ones(len(keys), bool), [Piece(0, 0, 0)]
-    return Timeline(
-        kind, track, codec, times, exact, shown, keys, times * nan, pieces, len(keys), bare=True, timed=False
-    )
-
-
-def _timeline(path: Path, container: InputContainer, starts: Mapping[int, float]) -> Timeline:
-    stream, packets, heard = _scan(path, container)
-    kept, kind = packets["discard"] == 0, _kind(container)
-    if not (shown := kept & (packets["size"] > 0)).any() or not stream.time_base:
-        raise no_frames(path)
-    tick, pts, keys = float(stream.time_base), packets["pts"], packets["key"] > 0
-    coder, codec = stream.codec_context, stream.codec_context.codec.canonical_name
+def _time_packets(
+    path: Path, container: InputContainer, kind: str, track_starts: Mapping[int, float]
+) -> Timeline:
+    """Scan the file's packets, and put those of its video track on one clock."""
+    stream, packets, audio = containers.scan_packets(path, container)
+    kept, keys, decoder = packets["discard"] == 0, packets["key"] > 0, stream.codec_context
+    shown = kept & (packets["size"] > 0)
+    if not shown.any() or not stream.time_base:
+        raise containers.no_frames_error(path)
     is_bare = bool(container.format.flags & _NO_TIMESTAMPS) or kind.endswith(("_pipe", "mpjpeg"))
-    if len(pts) == 1 and (is_bare or kind in ("gif", "image2")):
+    if len(packets) == 1 and (is_bare or kind in ("gif", "image2")):
         raise InputError(f"{path} is a single picture. Give a video, or a folder of numbered frames.")
-    if is_bare and not coder.framerate:
-        return _untimed(kind, stream.index, codec, keys, not coder.has_b_frames)
-    stamped = kind != "avi" and not np.isnan(pts).any()  # AVI has only an order, whatever FFmpeg makes up
-    usual = 1 / float(stream.guessed_rate or 25) / tick
-    lengths = np.where(packets["length"] > 0, packets["length"], usual)
-    ticks = decoded = _filled(packets["dts"], lengths)
-    if stamped:
-        ticks = pts
-    elif kind != "avi" and not isnan(first := np.fmin.reduce(pts[:REORDERED])):
-        ticks = decoded + (first - decoded[0])
-    elif kind == "avi" and stream.codec_context.has_b_frames and ticks[:2].tolist() == [0, 2]:
-        ticks[0] = 1  # FFmpeg makes room for a sound's padding after the first frame, not before it
-    times, pieces, end, held = np.empty(len(ticks)), list[Piece](), 0.0, 0.0
-    for edges in pairwise([0, *_jumps(kind, decoded * tick, ticks * tick, keys, heard), len(ticks)]):
-        if not len(own := np.flatnonzero(kept[part := slice(*edges)]) + part.start):
-            times[part] = end
-            continue
-        first, last = ticks[own].min(), own[ticks[own].argmax()]
-        start = end if pieces else _lead(starts, stream.index, first * tick)
-        times[part] = start + (ticks[part] - first) * tick
-        pieces.append(Piece(packets["place"][part.start], start, first * tick - start))
-        length = packets["length"][last] or (ticks[last] - first) / max(1, len(own) - 1) or usual
-        end = start + float(round(ticks[last] - first + length) * stream.time_base)
-        end += (held := _held(kind, heard, part, end + pieces[-1].origin))
-    exact = not coder.has_b_frames or bool(stamped and (np.diff(times) < 0).any())
-    if coder.field_order in _INTERLACED and coder.framerate and _are_fields(times, float(coder.framerate)):
-        shown[np.argsort(times, kind="stable")[1::2]] = exact = False
-    return Timeline(
-        kind, stream.index, codec, times, exact, shown, keys, pts.copy(), pieces, float(end), held, is_bare
+    untimed = replace(
+        Timeline.untimed(keys),
+        exact=not decoder.has_b_frames,
+        container=kind,
+        codec=decoder.codec.canonical_name,
+        track=stream.index,
     )
+    if is_bare and not decoder.framerate:
+        return untimed
+
+    tick, stamps = float(stream.time_base), packets["pts"].copy()
+    usual_length = 1 / float(stream.guessed_rate or 25) / tick
+    lengths = np.where(packets["length"] > 0, packets["length"], usual_length)
+    dts = containers.fill_timestamps(packets["dts"], lengths)
+    has_pts = kind != "avi" and not np.isnan(stamps).any()  # AVI stores no times. FFmpeg invents them.
+    pts = stamps if has_pts else _estimate_pts(kind, stamps, dts, decoder.has_b_frames)
+
+    times, pieces, end, held = np.empty(len(pts)), list[Piece](), 0.0, 0.0
+    for edges in pairwise([0, *_find_joins(kind, pts * tick, dts * tick, keys, audio), len(pts)]):
+        piece = slice(*edges)
+        indices = np.flatnonzero(kept[piece]) + piece.start
+        if not len(indices):
+            times[piece] = end
+            continue
+        first_pts, last = pts[indices].min(), indices[pts[indices].argmax()]
+        start = end if pieces else _video_delay(track_starts, stream.index, first_pts * tick)
+        times[piece] = start + (pts[piece] - first_pts) * tick
+        pieces.append(Piece(packets["pos"][piece.start], start, first_pts * tick - start))
+        span = pts[last] - first_pts
+        last_length = packets["length"][last] or span / max(1, len(indices) - 1) or usual_length
+        end = start + float(round(span + last_length) * stream.time_base)
+        held = _held_seconds(kind, audio, piece, end + pieces[-1].origin)
+        end += held
+
+    # Timestamps that never step back, in a stream with B-frames, are in decoding order and cannot be trusted.
+    exact = untimed.exact or bool(has_pts and (np.diff(times) < 0).any())
+    if _packets_are_fields(stream, times):
+        shown[np.argsort(times, kind="stable")[1::2]] = False
+        exact = False
+    timed = replace(untimed, times=times, stamps=stamps, duration=float(end), pieces=pieces, held=held)
+    return replace(timed, shown=shown, exact=exact, bare=is_bare, timed=True)
 
 
-def _from_first_frame(path: Path, line: Timeline) -> Timeline:
-    """A recording may start between two key frames. Only its decoder can tell which frame comes first."""
-    if not (line.shown & (line.times < line.times[key := int(line.keys.argmax())])).any():
-        return line
-    with open_container(path, line.probing) as container:
-        stream = decodable_track(path, container, line.track)
-        for packet in chain(numbered_packets(container, stream), [None]):
+def _skip_undecodable_start(path: Path, timeline: Timeline) -> Timeline:
+    """If a recording starts between two key frames, decode its start to find the first frame that shows."""
+    key = int(timeline.keys.argmax())
+    if not (timeline.shown & (timeline.times < timeline.times[key])).any():
+        return timeline
+    with containers.open_container(path, timeline.probing) as container:
+        stream = containers.decodable_track(path, container, timeline.track)
+        for packet in chain(containers.numbered_packets(container, stream), [None]):
             with suppress(av.FFmpegError):
                 for frame in stream.decode(packet):
-                    shown = line.shown & (line.times >= line.times[number := frame.pts or 0])
-                    shown[: (first := min(key, number))] = False
-                    return replace(line, shown=shown, first=first)
-    raise no_frames(path)
+                    index = frame.pts or 0
+                    first = min(key, index)
+                    shown = timeline.shown & (timeline.times >= timeline.times[index])
+                    shown[:first] = False
+                    return replace(timeline, shown=shown, first=first)
+    raise containers.no_frames_error(path)
 
 
-def _of_folder(path: Path) -> Timeline:
+def _read_file(path: Path) -> Timeline:
+    with containers.open_container(path) as container:
+        kind = container.format.name.partition(",")[0]
+        if missing := missing_bytes(path, kind, container.metadata):
+            raise InputError(f"{path} is cut short: its last {missing:,} bytes are missing. Copy it again.")
+        stated_duration = 0.0
+        if kind in ("mov", "matroska", "avi", "asf", "mxf"):  # For other formats, FFmpeg only estimates it.
+            stated_duration = ((container.duration or 0) - (container.start_time or 0)) / av.time_base
+            require_short(stated_duration, path)
+        # Only these early tracks set time zero. One that deeper probing finds may be of another recording.
+        track_starts = {
+            track.index: float(track.start_time * track.time_base)
+            for track in (*container.streams.audio, *containers.video_tracks(container))
+            if track.start_time is not None and track.time_base
+        }
+        probing = containers.probing_options(path, container)
+    with containers.open_container(path, probing) as container:
+        timeline = replace(_time_packets(path, container, kind, track_starts), probing=probing)
+        lacks_frames = len(timeline.times) < 0.9 * container.streams[timeline.track].frames
+    if (lacks_frames or timeline.duration < stated_duration - 1) and ends_in_zeros(path):
+        raise InputError(
+            f"{path} is cut short: it ends in zeros after {timeline.duration:.1f} s. Copy it again."
+        )
+    if kind == "mpegts" and len(timeline.pieces) > 1:  # A decoder may silently drop another codec's packets.
+        codecs = [containers.codecs_at(path, int(piece.position)) for piece in timeline.pieces]
+        if any(before and after and before.isdisjoint(after) for before, after in pairwise(codecs)):
+            raise containers.track_change_error(path)
+    return _skip_undecodable_start(path, timeline)
+
+
+def _read_folder(path: Path) -> Timeline:
     try:
         files = numbered_frames(path)
     except OSError as error:
-        raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
-    with open_container(first := path / files[0]) as container:
-        only_picture(first, container)
-    return replace(_untimed("", 0, "", np.ones(len(files), bool), exact=True), files=files)
+        raise unreadable_error(path, error) from None
+    with containers.open_container(path / files[0]) as container:
+        containers.picture_track(path / files[0], container)
+    return replace(Timeline.untimed(np.ones(len(files), bool)), files=files)
 
 
 @lru_cache(maxsize=4)
-def _read(path: Path, state: object) -> Timeline:
-    if path.is_dir():
-        return _of_folder(path)
-    with open_container(path) as container:
-        kind, size = _kind(container), container.metadata.get("filesize", "")
-        missing = int(size) - path.stat().st_size if kind == "flv" and size.isdecimal() else 0
-        if (missing := max(missing, missing_bytes(path, kind))) > 0:
-            raise InputError(f"{path} is cut short: its last {missing:,} bytes are missing. Copy it again.")
-        stated = ((container.duration or 0) - (container.start_time or 0)) / av.time_base
-        # Of the others, it is an estimate from the last timestamp or from the bit rate.
-        require_short(stated := stated if kind in ("mov", "matroska", "avi", "asf", "mxf") else 0, path)
-        # A track that starts later may belong to another recording, and says nothing of zero.
-        starts, probing = _track_starts(container), probing_for(path, container)
-    with open_container(path, probing) as container:
-        line = replace(_timeline(path, container, starts), probing=probing)
-        is_short = line.duration < stated - 1 or len(line.times) < 0.9 * container.streams[line.track].frames
-        if is_short and ends_in_zeros(path):
-            raise InputError(
-                f"{path} is cut short: it ends in zeros after {line.duration:.1f} s. Copy it again."
-            )
-    if kind == "mpegts" and len(line.pieces) > 1:  # a decoder may drop another codec's packets in silence
-        codecs = [codecs_at(path, int(one.place)) for one in line.pieces]
-        if any(before and after and before.isdisjoint(after) for before, after in pairwise(codecs)):
-            raise unlike_parts(path)
-    return _from_first_frame(path, line)
+def _read_cached(path: Path, state: int | None) -> Timeline:
+    """`state` is only a part of the cache's key, so that a file that has changed is read again."""
+    return _read_folder(path) if path.is_dir() else _read_file(path)
 
 
-def timeline_of(path: Path, *, fps: float | None = None, duration: float | None = None) -> Timeline:
-    """One pass over the file, which decodes at most its start. The last few are remembered.
+def read_timeline(path: Path, *, fps: float | None = None, duration: float | None = None) -> Timeline:
+    """Return the timeline of a video file or a folder of frames.
 
-    Frames that carry no times, as a folder's or a bare stream's, are timed by `fps` or by the `duration` that
-    it gave. Either overrules the rate in a bare stream's header, which is often only its encoder's default.
+    Frames without timestamps, as in a folder or a bare stream, are timed by `fps`, or else spread over
+    `duration`. Either overrides the rate in a bare stream's header, which is often just an encoder's default.
     """
-    line = _read(path, file_state(path) if path.exists() else None)
-    if line.bare and (duration := round(line.duration * line.fps) / fps if fps else duration):
-        line = replace(line, times=line.times * (duration / line.duration), duration=duration, timed=False)
-    elif not line.timed:
+    timeline = _read_cached(path, file_state(path) if path.exists() else None)
+    if timeline.bare and fps:
+        duration = round(timeline.duration * timeline.fps) / fps
+    if timeline.bare and duration:
+        times = timeline.times * (duration / timeline.duration)
+        timeline = replace(timeline, times=times, duration=duration, timed=False)
+    elif not timeline.timed:
         raise InputError(
-            f"{path} holds frames with no times. State their rate: with --fps, or in a "
-            "dataset as `fps` in the annotations or in params.yaml's layout."
+            f"{path} holds frames with no times. State their rate with --fps, or, in a dataset, as `fps` in "
+            "the annotations or in params.yaml's layout."
         )
-    require_short(line.duration, path)
-    return line
+    require_short(timeline.duration, path)
+    return timeline

@@ -1,5 +1,10 @@
-"""Reading a video's frames by their time."""
+"""Decode the frames that a video shows at given times.
 
+Where the codec allows it, only the packets that those frames depend on are decoded. Otherwise the whole
+video is. Both ways give the same pictures.
+"""
+
+import hashlib
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,107 +20,112 @@ from av.video.frame import PictureType
 from PIL.Image import Image
 
 from mgca.allowance import usable_cores, usable_threads
-from mgca.io.opening import decodable_track, no_frames, numbered_packets, only_picture, open_container
+from mgca.io.containers import (
+    decodable_track,
+    no_frames_error,
+    numbered_packets,
+    open_container,
+    picture_track,
+)
+from mgca.io.frame_folder import numbered_frames
 from mgca.io.pictures import picture_to_encode
-from mgca.io.timeline import REORDERED, Timeline, timeline_of
+from mgca.io.storage import file_digest
+from mgca.io.timeline import MAX_REORDERED_FRAMES, Timeline, read_timeline
 
-_SLACK = 1e-6  # seconds; a frame that starts exactly at a wanted time is the one shown then
-_DAMAGED = 30  # packets
-_THREADS = 16  # the most that FFmpeg's decoders make use of
-# Codecs whose key frames depend on nothing before them.
-_RESTARTING = ("h264", "hevc", "mpeg1video", "mpeg2video", "vp8", "vp9", "av1")
-_DROPPING = ("h264", "hevc")  # whose decoders can drop the frames that no other refers to
-_WORTH_A_RESTART = 4  # packets
+_EPSILON = 1e-6  # Adding these seconds to a time selects a frame that starts exactly then.
+_MAX_DAMAGED_PACKETS = 30
+_MAX_THREADS = 16  # FFmpeg's decoders use no more than this.
+_RESTARTABLE_CODECS = ("h264", "hevc", "mpeg1video", "mpeg2video", "vp8", "vp9", "av1")  # at any key frame
 
 
 @contextmanager
 def open_video(
-    path: Path, line: Timeline, threads: int | None = None
+    path: Path, timeline: Timeline, threads: int | None = None
 ) -> Iterator[tuple[InputContainer, VideoStream]]:
-    with open_container(path, line.probing) as container:
-        stream = decodable_track(path, container, line.track)
+    with open_container(path, timeline.probing) as container:
+        stream = decodable_track(path, container, timeline.track)
         stream.thread_type = "AUTO"
-        stream.thread_count = min(_THREADS, threads or usable_threads(usable_cores()))
+        stream.thread_count = min(_MAX_THREADS, threads or usable_threads(usable_cores()))
         yield container, stream
 
 
-def _decoded(stream: VideoStream, packets: Iterator[av.Packet]) -> Iterator[VideoFrame]:
-    """As in a player, the last good picture stands in for a few damaged ones."""
+def _decode(stream: VideoStream, packets: Iterator[av.Packet]) -> Iterator[VideoFrame]:
+    """Decode the packets. Skip a few damaged ones, as a player does, but fail if there are many."""
     damaged = 0
     for packet in chain(packets, [None]):
         try:
             yield from stream.decode(packet)
         except av.InvalidDataError:
-            if (damaged := damaged + 1) > _DAMAGED:
+            damaged += 1
+            if damaged > _MAX_DAMAGED_PACKETS:
                 raise
 
 
 def timed_frames(
-    container: InputContainer, stream: VideoStream, line: Timeline, first: int = 0, start: int = 0
+    container: InputContainer, stream: VideoStream, timeline: Timeline, first: int = 0, start: int = 0
 ) -> Iterator[tuple[float, VideoFrame]]:
-    """Each frame from packet `start` on, with its seconds from zero. The container is at packet `first`."""
-    start = max(start, line.first)
-    depth, number, last = 0 if line.exact else REORDERED, start - 1, len(line.times) - 1
+    """Yield the time and the frame for each packet from `start` on. The container is at packet `first`."""
+    start = max(start, timeline.first)
+    packets = (packet for packet in numbered_packets(container, stream, first) if (packet.pts or 0) >= start)
+    # If the times may be in decoding order, hold some frames back, and give each the earliest time left.
+    delay = 0 if timeline.exact else MAX_REORDERED_FRAMES
     times: list[float] = []
     waiting: deque[VideoFrame] = deque()
-    packets = (one for one in numbered_packets(container, stream, first) if (one.pts or 0) >= start)
-    for frame in chain(_decoded(stream, packets), [None] * depth):
-        if frame is not None:
-            number = number + 1 if frame.pts is None else frame.pts
-            heappush(times, float(line.times[min(number, last)]))
-            waiting.append(frame)
-        if waiting and (frame is None or len(waiting) > depth):
+    index, last_index = start - 1, len(timeline.times) - 1
+    for frame in _decode(stream, packets):
+        index = index + 1 if frame.pts is None else frame.pts
+        heappush(times, float(timeline.times[min(index, last_index)]))
+        waiting.append(frame)
+        if len(waiting) > delay:
             yield heappop(times), waiting.popleft()
+    yield from zip(sorted(times), waiting, strict=True)
 
 
-def _needed(line: Timeline, wanted: np.ndarray, independent: bool) -> np.ndarray:
-    """For each packet, whether the decoder must see it. The first may describe all the others."""
-    needed = np.zeros(len(line.times), bool)
-    needed[line.first], reached = True, line.first
-    starts = wanted if independent else line.starts(wanted)
-    for start, stop in sorted(zip(starts.tolist(), wanted.tolist(), strict=True)):
-        near = not independent and start - reached <= _WORTH_A_RESTART
-        needed[reached if near else start : stop + 1] = True
-        reached = max(reached, stop)
-    return needed
-
-
-def _only(
-    container: InputContainer, stream: VideoStream, line: Timeline, wanted: np.ndarray
+def _decode_needed(
+    container: InputContainer, stream: VideoStream, timeline: Timeline, wanted: np.ndarray
 ) -> Iterator[VideoFrame]:
-    """The frames of the `wanted` packets, among those that they are made from."""
-    coder, chosen = stream.codec_context, set(wanted.tolist())
-    needed, previous = _needed(line, wanted, coder.codec.intra_only).tolist(), -1
+    """Yield the frames of the `wanted` packets, and the frames that those depend on."""
+    decoder, wanted_set = stream.codec_context, set(wanted.tolist())
+    needed = np.zeros(len(timeline.times), bool)
+    needed[timeline.first] = True  # It may hold the parameters of the whole stream.
+    starts = wanted if decoder.codec.intra_only else timeline.key_frames_for(wanted)
+    for start, stop in zip(starts, wanted, strict=True):
+        needed[start : stop + 1] = True
+
+    previous = -1
     for packet in numbered_packets(container, stream):
-        if (number := packet.pts or 0) >= len(needed):  # the file has grown
+        index = packet.pts or 0
+        if index >= len(needed):  # The file has grown since it was scanned.
             break
-        if needed[number] or packet.has_sidedata("new_extradata"):
-            if line.codec in _DROPPING:
-                coder.skip_frame = "DEFAULT" if number in chosen else "NONREF"
-            yield from coder.decode(packet)
-            previous = number
-        elif number == previous + 1 and not coder.codec.intra_only:
-            yield from coder.decode(None)
-            coder.flush_buffers()
-    yield from coder.decode(None)
+        if needed[index] or packet.has_sidedata("new_extradata"):
+            if timeline.codec in ("h264", "hevc"):  # These decoders can drop frames that no other refers to.
+                decoder.skip_frame = "DEFAULT" if index in wanted_set else "NONREF"
+            yield from decoder.decode(packet)
+            previous = index
+        elif index == previous + 1 and not decoder.codec.intra_only:
+            yield from decoder.decode(None)  # Packets are about to be skipped, so restart the decoder.
+            decoder.flush_buffers()
+    yield from decoder.decode(None)
 
 
-def _sparingly(
-    path: Path, line: Timeline, times: np.ndarray, side: int | None, threads: int | None
+def _read_sparsely(
+    path: Path, timeline: Timeline, times: np.ndarray, side: int | None, threads: int | None
 ) -> Iterator[Image]:
-    """Decodes only what `times` need. It stops early if the stream is not as its packets said."""
-    with open_video(path, line, threads) as (container, stream), suppress(av.FFmpegError):
-        if not line.exact or not (line.codec in _RESTARTING or stream.codec_context.codec.intra_only):
+    """Yield the picture at each time, skipping packets. Stop early at any sign that skipping is unsafe."""
+    with open_video(path, timeline, threads) as (container, stream), suppress(av.FFmpegError):
+        can_restart = timeline.codec in _RESTARTABLE_CODECS or stream.codec_context.codec.intra_only
+        if not timeline.exact or not can_restart:
             return
-        wanted, whole = deque((packets := line.on_screen(times)).tolist()), {line.first}
-        starts = dict(zip(wanted, line.starts(packets).tolist(), strict=True))
-        for frame in _only(container, stream, line, packets):
-            if frame.pts is None or frame.is_corrupt or line.times[frame.pts] > line.times[wanted[0]]:
+        packets = timeline.on_screen(times)
+        wanted, intra_frames = deque(packets.tolist()), {timeline.first}
+        key_frames = dict(zip(wanted, timeline.key_frames_for(packets).tolist(), strict=True))
+        for frame in _decode_needed(container, stream, timeline, packets):
+            if frame.pts is None or frame.is_corrupt or timeline.times[frame.pts] > timeline.times[wanted[0]]:
                 return
             if frame.pict_type == PictureType.I:
-                whole.add(frame.pts)
+                intra_frames.add(frame.pts)
             if frame.pts == wanted[0]:
-                if starts[frame.pts] not in whole:  # a stream that refreshes bit by bit marks key frames too
+                if key_frames[frame.pts] not in intra_frames:  # With intra refresh, key frames are partial.
                     return
                 picture = picture_to_encode(frame, stream, side)
                 while wanted and wanted[0] == frame.pts:
@@ -125,28 +135,29 @@ def _sparingly(
                     return
 
 
-def _in_one_pass(
-    path: Path, line: Timeline, times: np.ndarray, side: int | None, threads: int | None
+def _read_densely(
+    path: Path, timeline: Timeline, times: np.ndarray, side: int | None, threads: int | None
 ) -> Iterator[Image]:
-    with open_video(path, line, threads) as (container, stream):
-        frames = timed_frames(container, stream, line)
-        if (shown := next(frames, None)) is None:
-            raise no_frames(path)
-        upcoming = next(frames, None)
+    """Yield the picture at each time, decoding every frame up to the last of them."""
+    with open_video(path, timeline, threads) as (container, stream):
+        frames = timed_frames(container, stream, timeline)
+        current, upcoming = next(frames, None), next(frames, None)
+        if current is None:
+            raise no_frames_error(path)
         for time in times:
             while upcoming is not None and upcoming[0] <= time:
-                shown, upcoming = upcoming, next(frames, None)
-            yield picture_to_encode(shown[1], stream, side)
+                current, upcoming = upcoming, next(frames, None)
+            yield picture_to_encode(current[1], stream, side)
 
 
-def still(path: Path, side: int | None = None) -> Image:
-    """One of a folder's frames."""
+def read_picture(path: Path, side: int | None = None) -> Image:
+    """Read one picture from a folder of frames."""
     with open_container(path) as container:
-        stream = only_picture(path, container)
+        stream = picture_track(path, container)
         stream.thread_count = 1
-        if (frame := next(container.decode(stream), None)) is None:
-            raise no_frames(path)
-        return picture_to_encode(frame, stream, side)
+        for frame in container.decode(stream):
+            return picture_to_encode(frame, stream, side)
+    raise no_frames_error(path)
 
 
 def frames_at(
@@ -156,26 +167,37 @@ def frames_at(
     threads: int | None = None,
     duration: float | None = None,
 ) -> Iterator[Image]:
-    """The upright picture on screen at each of the ascending `times`.
+    """Yield the upright picture that is on screen at each of the ascending `times`.
 
-    The first frame also stands for the time before it. `side` is the shorter one that is needed, in pixels.
-    Frames that carry no times are spread over `duration`.
+    `side` is the length in pixels that the caller needs of the shorter side, to which large frames are
+    shrunk. Frames without timestamps are spread over `duration`.
     """
-    line, wanted, done = timeline_of(path, duration=duration), np.add(times, _SLACK), 0
-    if line.files:
-        for number, repeats in groupby(line.on_screen(wanted).tolist()):
-            yield from [still(path / line.files[number], side)] * len(list(repeats))
+    timeline, wanted = read_timeline(path, duration=duration), np.add(times, _EPSILON)
+    if timeline.files:
+        for index, repeats in groupby(timeline.on_screen(wanted).tolist()):
+            yield from [read_picture(path / timeline.files[index], side)] * len(list(repeats))
     elif len(wanted):
-        for picture in _sparingly(path, line, wanted, side, threads):
+        done = 0
+        for picture in _read_sparsely(path, timeline, wanted, side, threads):
             done += 1
             yield picture
         if done < len(wanted):
-            yield from _in_one_pass(path, line, wanted[done:], side, threads)
+            yield from _read_densely(path, timeline, wanted[done:], side, threads)
 
 
 def decode_all(path: Path) -> int:
-    """Refuses a video that is damaged anywhere. Returns the number of its frames."""
-    if (line := timeline_of(path, duration=1)).files:
-        return sum(bool(still(path / name, side=2)) for name in line.files)
-    next(_in_one_pass(path, line, np.array([np.inf]), 2, None))
-    return int(line.shown.sum())
+    """Decode the whole video, to raise an error if any part is damaged. Return the number of frames."""
+    timeline = read_timeline(path, duration=1)
+    for name in timeline.files:
+        read_picture(path / name, side=2)
+    if not timeline.files:
+        next(_read_densely(path, timeline, np.array([np.inf]), side=2, threads=None))
+    return int(timeline.shown.sum())
+
+
+def video_digest(path: Path) -> str:
+    """Return the SHA-256 of a video file, or of the frames' digests if the video is a folder."""
+    if not path.is_dir():
+        return file_digest(path)
+    digests = "".join(file_digest(path / name) for name in numbered_frames(path))
+    return hashlib.sha256(digests.encode()).hexdigest()
