@@ -10,8 +10,8 @@ from stand_ins import database_of, few_videos, labels_of, lay_out
 
 from mgca.data.benchmarks import BENCHMARKS
 from mgca.data.findings import Findings
-from mgca.data.inspection import Expectations, inspect
-from mgca.data.probes import Probes
+from mgca.data.folder import DatasetSpec, check_dataset
+from mgca.data.media import FileInfoCache
 from mgca.data.splits import make_splits, split_file
 from mgca.features.store import FeatureStore
 from mgca.model.files import load_detector
@@ -39,7 +39,9 @@ def settings_for(name):
 
 def read(real_data, name, root, database, **changes):
     lay_out(real_data, name, root, database)
-    dataset, findings = inspect(root, Expectations.of(params(settings_for(name) | changes)), Probes())
+    dataset, findings = check_dataset(
+        root, DatasetSpec.from_params(params(settings_for(name) | changes)), FileInfoCache()
+    )
     assert findings.errors == []
     return dataset
 
@@ -53,7 +55,7 @@ def test_thumos14_has_the_published_counts_in_all_twenty_splits(real_data, tmp_p
     assert (size(dataset.subset("train")), size(dataset.subset("test"))) == ((200, 3003), (211, 3325))
     for ratio, counts in COUNTS.items():
         ours = [
-            size(dataset.holding("train", split.base)) + size(dataset.holding("test", split.novel))
+            size(dataset.videos_with("train", split.base)) + size(dataset.videos_with("test", split.novel))
             for split in make_splits(dataset, tmp_path, [ratio], range(10), 0, True, Findings())
         ]
         assert ours == list(zip(*counts, strict=True))

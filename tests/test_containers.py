@@ -1,4 +1,4 @@
-"""Every container that holds its own pictures, on one unbroken clock; and no other."""
+"""Read many containers, joined recordings and broken timestamps onto one clock, and refuse playlists."""
 
 import re
 from fractions import Fraction
@@ -10,14 +10,13 @@ from builders import frame_number, measure_video, write_video
 from pytest import approx
 
 from mgca.config.sources import Layout
-from mgca.data.file_index import Item
-from mgca.data.inspection import Expectations, inspect
-from mgca.data.probes import Probes
-from mgca.data.video_index import VideoIndex
+from mgca.data.folder import DatasetSpec, check_dataset
+from mgca.data.media import FileInfoCache
+from mgca.data.video_files import MediaFile, VideoIndex
 from mgca.detect.cutting import cut
 from mgca.detect.footage import Footage
 from mgca.errors import InputError
-from mgca.io.timeline import timeline_of
+from mgca.io.timeline import read_timeline
 from mgca.io.video import decode_all, frames_at
 
 LAYOUTS = {"gif": "rgb8", "mjpeg": "yuvj420p"}
@@ -39,7 +38,7 @@ CONTAINERS = [
 
 
 def write(path, container, codec, numbers=range(50), stamps=None, tone=None, sound=None, lost=0, **coding):
-    """Frames that show `numbers`, at `stamps` in 25ths of a second. A `tone` lasts `sound` seconds.
+    """Write frames that show `numbers`, at `stamps` in 25ths of a second. A `tone` lasts `sound` seconds.
 
     The first `lost` packets of pictures are left out.
     """
@@ -69,7 +68,7 @@ def write(path, container, codec, numbers=range(50), stamps=None, tone=None, sou
 
 
 def shown(path, count, **rate):
-    """The number on screen in the middle of each 25th of a second."""
+    """Return the number on screen in the middle of each 25th of a second."""
     return list(map(frame_number, frames_at(path, (np.arange(count) + 0.5) / 25, **rate)))
 
 
@@ -81,7 +80,7 @@ def joined(path, *parts):
 @pytest.mark.parametrize(("container", "codec"), CONTAINERS)
 def test_a_container_is_found_read_and_cut_under_any_suffix(container, codec, tmp_path):
     path = write(tmp_path / "take %d.bin", container, codec)
-    assert VideoIndex(tmp_path).find("take %d") == Item(path)
+    assert VideoIndex(tmp_path).find("take %d") == MediaFile(path)
     assert measure_video(path) == (approx(2), 50)
     assert shown(path, 50) == list(range(50))
     cut(path, 2, 1.6, 1.8, tmp_path / "clip.mp4")
@@ -90,7 +89,7 @@ def test_a_container_is_found_read_and_cut_under_any_suffix(container, codec, tm
 
 @pytest.mark.parametrize(("container", "codec"), [("mpegts", "libx264"), ("vob", "mpeg2video")])
 @pytest.mark.parametrize("starts", [(10, 10, 10), (9000, 10, 300), (10, 140, 2_300_000)])
-def test_joined_recordings_run_on_with_their_sound(container, codec, starts, tmp_path):
+def test_joined_recordings_share_one_clock_with_their_audio(container, codec, starts, tmp_path):
     parts = [
         write(
             tmp_path / str(n), container, codec, range(50 * n, 50 * n + 50), range(at, at + 50), 400 * (n + 1)
@@ -116,11 +115,11 @@ def test_a_recording_that_starts_between_key_frames_keeps_its_clock(container, c
     """Frames 10 to 249 are stored, and the first key frame is 200, which is 7.6 s in."""
     coding = {"g": "200", "bf": "0", "sc_threshold": "0" if codec == "libx264" else "1000000000"}
     path = write(tmp_path / "a.ts", container, codec, range(250), lost=10, **coding)
-    line = timeline_of(path)
+    line = read_timeline(path)
     assert (line.duration, line.fps, decode_all(path)) == (approx(9.6), approx(25), 50)
     assert line.shown.tolist() == [False] * 190 + [True] * 50
     assert shown(path, 240) == [200] * 190 + list(range(200, 250))
-    assert list(VideoIndex(tmp_path).items) == [Item(path)]
+    assert list(VideoIndex(tmp_path).items) == [MediaFile(path)]
     cut(path, line.duration, 7.52, 7.72, tmp_path / "clip.mp4")
     assert shown(tmp_path / "clip.mp4", 5) == [200, 200, 200, 201, 202]
 
@@ -132,7 +131,7 @@ def test_frames_that_refer_back_past_the_first_key_frame_are_not_shown(tmp_path)
     assert shown(path, 40) == [12, 12, *range(12, 50)]
 
 
-def test_the_clock_runs_on_where_33_bits_wrap(tmp_path):
+def test_the_clock_continues_where_33_bit_timestamps_wrap(tmp_path):
     wrap = 2**33 // 3600
     path = write(tmp_path / "a.ts", "mpegts", "libx264", stamps=range(wrap - 25, wrap + 25))
     assert measure_video(path) == (approx(2), 50)
@@ -198,7 +197,7 @@ def test_a_sound_that_starts_late_is_in_the_clips_and_the_preview(container, cod
     with av.open(str(path)) as plain:
         assert not plain.streams.audio
     assert measure_video(path) == (approx(200, abs=0.05), 1000)
-    assert len(timeline_of(path).pieces) == 1
+    assert len(read_timeline(path).pieces) == 1
     assert list(map(frame_number, frames_at(path, [0.5, 199.5]))) == [0, 199]
     cut(path, 200, 99, 101, clip := tmp_path / "clip.mp4")
     for copy, start in ((clip, 1), (Footage.of(path, 200, tmp_path / "a.html").file, 100)):
@@ -233,7 +232,7 @@ def test_a_second_track_may_run_beside_the_first_but_not_after_it(container, tmp
 
 
 def write_fields(path, count):
-    """Bare H.264 of 25 frames a second, each as two uncompressed fields, since x264 codes no field apart."""
+    """Write bare H.264 at 25 fps with each field in its own packet, which x264 cannot do."""
 
     def golomb(*numbers):
         return "".join(f"{one + 1:b}".zfill(2 * (one + 1).bit_length() - 1) for one in numbers)
@@ -268,14 +267,14 @@ def test_fields_in_packets_of_their_own_are_half_a_frame_each(tmp_path):
         assert shown(path, 50) == list(range(50))
         cut(path, 2, 1.6, 1.8, tmp_path / "clip.mp4")
         assert shown(tmp_path / "clip.mp4", 5) == [40, 41, 42, 43, 44]
-    assert timeline_of(bare, fps=10).duration == 5
+    assert read_timeline(bare, fps=10).duration == 5
 
 
-def test_a_bare_stream_that_states_no_rate_is_given_none(tmp_path):
+def test_a_bare_stream_without_a_rate_needs_a_stated_one(tmp_path):
     path = write(tmp_path / "a.mjpg", "mjpeg", "mjpeg")
     with pytest.raises(InputError, match="State their rate"):
-        Probes().video(Item(path))
-    assert Probes().video(Item(path), fps=10)["duration"] == 5
+        FileInfoCache().video(MediaFile(path))
+    assert FileInfoCache().video(MediaFile(path), fps=10)["duration"] == 5
     assert list(map(frame_number, frames_at(path, [0.05, 2.55], duration=5))) == [0, 25]
 
 
@@ -284,7 +283,7 @@ def test_a_stated_rate_times_a_bare_stream_and_no_container(container, codec, tm
     """Each holds 50 frames, and says 25 a second."""
     path = write(tmp_path / "a", container, codec)
     duration, at_one_second = (5, 10) if container in ("h264", "mpeg2video") else (2, 25)
-    assert Probes().video(Item(path), fps=10)["duration"] == approx(duration)
+    assert FileInfoCache().video(MediaFile(path), fps=10)["duration"] == approx(duration)
     assert list(map(frame_number, frames_at(path, [1.01], duration=5))) == [at_one_second]
     cut(path, 5, 1.01, 1.5, tmp_path / "clip.mp4")
     assert shown(tmp_path / "clip.mp4", 1) == [at_one_second]
@@ -297,7 +296,7 @@ def test_a_dataset_s_rate_times_a_bare_stream_and_its_duration_does_not(columns,
     (tmp_path / "videos").mkdir()
     write(tmp_path / "videos/a.h264", "h264", "libx264")
     (tmp_path / "annotations.csv").write_text(f"video,label,start,end,duration,fps\na,jump,0,1,{columns}")
-    dataset, _ = inspect(tmp_path, Expectations(Layout(fps=fps)), Probes())
+    dataset, _ = check_dataset(tmp_path, DatasetSpec(Layout(fps=fps)), FileInfoCache())
     assert dataset.videos[0].duration == approx(duration)
 
 
@@ -323,10 +322,10 @@ def test_a_playlist_that_ffmpeg_follows_is_refused(name, text, tmp_path, monkeyp
         assert len(list(followed.decode(video=0))) == 50
     with pytest.raises(InputError, match="if it is a playlist"):
         measure_video(tmp_path / name)
-    assert list(VideoIndex(tmp_path).items) == [Item(tmp_path / "part.ts")]
+    assert list(VideoIndex(tmp_path).items) == [MediaFile(tmp_path / "part.ts")]
 
 
-def test_notes_and_pictures_are_no_videos_and_a_name_means_the_usual_file(tmp_path):
+def test_notes_and_pictures_are_skipped_and_a_name_prefers_a_common_format(tmp_path):
     video = write_video(tmp_path / "a.mp4", [0, 1])
     write(tmp_path / "a.MTS", "mpegts", "libx264")
     write(tmp_path / "logo.gif", "gif", "gif", [0])
@@ -337,7 +336,7 @@ def test_notes_and_pictures_are_no_videos_and_a_name_means_the_usual_file(tmp_pa
     index = VideoIndex(tmp_path)
     assert sorted(item.path.name for item in index.items) == ["a.MTS", "a.mp4"]
     assert (index.find("a").path, index.find("a.MTS").path.name) == (video, "a.MTS")
-    assert "logo.gif" in index.passed_over()[0]
+    assert "logo.gif" in index.skipped_warnings()[0]
     with pytest.raises(InputError, match="is a single picture"):
         measure_video(tmp_path / "IMG_1.jpg")
 
@@ -348,12 +347,12 @@ def test_a_page_plays_a_copy_of_what_no_browser_opens(tmp_path):
     assert (footage.file.parent, footage.origin) == (tmp_path / "a.previews", 0)
     assert shown(footage.file, 50) == list(range(50))
     assert Footage.of(footage.file, 2, page) == footage
-    assert list(VideoIndex(tmp_path).items) == [Item(path)]
+    assert list(VideoIndex(tmp_path).items) == [MediaFile(path)]
 
 
 @pytest.mark.parametrize("name", ["other-containers", "skipped-in-folder"])
 def test_the_shared_cases_are_all_read(name, real_data):
     folder = real_data.parent / "cases" / name / "videos"
-    assert VideoIndex(folder).unasked(None) == (sorted(folder.iterdir()), [])
+    assert VideoIndex(folder).all_videos(None) == (sorted(folder.iterdir()), [])
     for path in folder.iterdir():
         assert measure_video(path)[0] == approx({"clip_b": 8, "anim": 2.25}.get(path.stem, 2))

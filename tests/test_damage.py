@@ -58,7 +58,7 @@ def test_a_damaged_model_is_refused(tmp_path):
             main(command)
 
 
-def test_damaged_features_that_a_user_gives_are_refused(tmp_path):
+def test_a_damaged_feature_file_is_refused(tmp_path):
     save_features(path := tmp_path / "a.safetensors", np.ones((500, 4), "f4"), Clock(0.5, 1), SYNTHETIC)
     assert read_array(path).sum() == 2000
     zero_second_half(path)

@@ -1,4 +1,4 @@
-"""A user's own folder, through the reader and through `mgca check`."""
+"""Read a user's dataset folder with `check_dataset` and with `mgca check`."""
 
 import json
 import shutil
@@ -10,12 +10,12 @@ from builders import write_video
 
 from mgca.cli.main import main
 from mgca.config.sources import Layout
-from mgca.data import probes
-from mgca.data.inspection import Expectations, inspect
-from mgca.data.links import unchanged
-from mgca.data.probes import Probes
+from mgca.data import media
+from mgca.data.folder import DatasetSpec, check_dataset
+from mgca.data.media import FileInfoCache
 from mgca.data.subsets import draw_subsets
 from mgca.errors import InputError
+from mgca.io.files import require_unchanged
 
 CSV = """video,subset,label,start,end
 one,train,High Jump,1,2.5
@@ -51,7 +51,7 @@ def root(videos, tmp_path, monkeypatch):
 
 def read(root, text=CSV, name="annotations.csv", **layout):
     (root / name).write_bytes(text.encode())
-    return inspect(root, Expectations(Layout(**layout)), Probes())
+    return check_dataset(root, DatasetSpec(Layout(**layout)), FileInfoCache())
 
 
 def content(dataset):
@@ -74,7 +74,7 @@ def content(dataset):
         CSV + "one,train,Leap,1,2.5\n",
     ],
 )
-def test_annotations_as_people_save_them(text, root):
+def test_variants_of_a_csv_give_the_same_dataset(text, root):
     dataset, findings = read(root, text)
     assert findings.errors == []
     assert (dataset.classes, content(dataset)) == (("High Jump", "Leap"), EXPECTED)
@@ -125,7 +125,7 @@ def test_subsets_under_another_heading_are_not_replaced_by_drawn_ones(root):
     assert "the column 'split' holds subsets" in error
 
 
-def test_a_drawn_division_is_seeded_and_puts_each_class_on_both_sides():
+def test_drawn_subsets_are_seeded_and_both_hold_each_class():
     labels = {
         f"{label}{number}": {label} for label, count in (("a", 20), ("b", 2)) for number in range(count)
     }
@@ -175,7 +175,7 @@ def test_a_column_of_people_s_names_is_not_taken_for_subsets(root):
 
 
 def test_an_edit_while_the_folder_is_read_is_noticed(root):
-    with pytest.raises(InputError, match="changed during this run"), unchanged(root):
+    with pytest.raises(InputError, match="changed during this run"), require_unchanged(root):
         (root / "videos/one.mp4").write_text("another")
 
 
@@ -194,11 +194,11 @@ def test_a_copy_of_a_training_video_is_named_and_left_out_of_the_test_set(root):
     assert "one.mp4" in warning
 
 
-def test_ambiguous_is_no_class(root):
+def test_ambiguous_is_not_a_class(root):
     (root / "classes.csv").write_text("label\nAmbiguous\n")
     dataset, findings = read(root, CSV + "one,train,Ambiguous,1,2\n")
     assert (dataset.classes, content(dataset)) == (("High Jump", "Leap"), EXPECTED)
-    assert any("Ambiguous is no class" in one for one in findings.warnings)
+    assert any("Ambiguous is not a class" in one for one in findings.warnings)
 
 
 @pytest.mark.parametrize(
@@ -222,7 +222,7 @@ def test_labels_that_are_codes_need_words(label, is_code, root):
 def test_files_of_other_suffixes_are_named(root):
     for name in ["day 2/camera.xmp", *(f"{number}.jpg" for number in range(50))]:
         (root / "videos" / name).touch()
-    [warning] = [one for one in read(root)[1].warnings if "passed over" in one]
+    [warning] = [one for one in read(root)[1].warnings if "skipped files" in one]
     assert "19.jpg and 30 more; day 2/camera.xmp." in warning
 
 
@@ -246,13 +246,13 @@ def test_a_video_id_cannot_reach_outside_the_folder(root):
     assert "../secret is not in" in error
 
 
-def test_a_link_to_a_folder_above_is_not_followed_for_ever(root):
+def test_a_loop_of_links_is_not_followed(root):
     (root / "videos/day 2/again").symlink_to(root / "videos")
     assert content(read(root)[0]) == EXPECTED
 
 
 def test_too_many_classes_are_refused_before_any_video_is_read(root, monkeypatch):
-    monkeypatch.setattr(probes, "timeline_of", None)
+    monkeypatch.setattr(media, "read_timeline", None)
     [error] = read(root, CSV + "".join(f"one,train,class {number},1,2\n" for number in range(4999)))[1].errors
     assert "5001 classes, and the limit is 5000" in error
 
@@ -260,7 +260,7 @@ def test_too_many_classes_are_refused_before_any_video_is_read(root, monkeypatch
 def test_too_large_an_annotation_file_is_refused_unread(root):
     with (root / "annotations.csv").open("wb") as file:
         file.truncate(10**10)
-    [error] = inspect(root, Expectations(), Probes())[1].errors
+    [error] = check_dataset(root, DatasetSpec(), FileInfoCache())[1].errors
     assert "annotations.csv holds 10000 MB, and the limit is 500 MB" in error
 
 
@@ -274,17 +274,17 @@ def test_check_finds_a_name_that_the_text_encoder_would_cut_short(root, capsys):
 
 
 def test_a_file_is_read_again_only_once_it_changes(root, monkeypatch):
-    measured, measure = [], probes.timeline_of
-    monkeypatch.setattr(probes, "timeline_of", lambda path, fps: measured.append(path.name) or measure(path))
+    measured, measure = [], media.read_timeline
+    monkeypatch.setattr(media, "read_timeline", lambda path, fps: measured.append(path.name) or measure(path))
     (root / "annotations.csv").write_text(CSV, encoding="utf-8")
-    inspect(root, Expectations(), Probes(root / "memory.json"))
+    check_dataset(root, DatasetSpec(), FileInfoCache(root / "memory.json"))
     measured.clear()
     write_video(root / "videos" / "one.mp4", np.arange(9.0))
-    dataset, _ = inspect(root, Expectations(), Probes(root / "memory.json"))
+    dataset, _ = check_dataset(root, DatasetSpec(), FileInfoCache(root / "memory.json"))
     assert (measured, dataset.videos[1].duration) == (["one.mp4"], 9)
 
 
-def test_check_sums_up_a_sound_dataset_and_says_that_it_is_small(root, capsys):
+def test_check_summarizes_a_valid_dataset_and_warns_of_few_splits(root, capsys):
     (root / "annotations.csv").write_text(CSV, encoding="utf-8")
     main(["check", "."])
     output = capsys.readouterr().out

@@ -9,9 +9,9 @@ from PIL import Image
 
 from mgca.cli.detect import _videos
 from mgca.config.sources import Layout
-from mgca.data.file_index import Item
-from mgca.data.inspection import Expectations, inspect
-from mgca.data.probes import Probes
+from mgca.data.folder import DatasetSpec, check_dataset
+from mgca.data.media import FileInfoCache
+from mgca.data.video_files import MediaFile
 from mgca.detect.cutting import cut
 from mgca.detect.examples import read_examples
 from mgca.errors import InputError
@@ -32,7 +32,7 @@ def test_frames_are_read_and_cut_in_the_order_of_their_numbers(name, tmp_path):
     write_frames(folder, [99], "cover.png")
     write_frames(folder, range(100, 112), "flow_x_{}.jpg")
     (folder / "notes.txt").touch()
-    facts = Probes().video(Item(folder), fps=4)
+    facts = FileInfoCache().video(MediaFile(folder), fps=4)
     assert (facts["duration"], facts["fps"]) == (3, 4)
     assert list(map(frame_number, frames_at(folder, [0, 0.1, 0.25, 2.3, 9], duration=3))) == [1, 1, 2, 10, 12]
     cut(folder, 3, 2.1, 2.9, tmp_path / "clip.mp4")
@@ -50,25 +50,25 @@ def test_frames_are_read_and_cut_in_the_order_of_their_numbers(name, tmp_path):
 )
 def test_what_would_give_wrong_times_is_refused(numbers, fps, message, tmp_path):
     with pytest.raises(InputError, match=message):
-        Probes().video(Item(write_frames(tmp_path, numbers)), fps)
+        FileInfoCache().video(MediaFile(write_frames(tmp_path, numbers)), fps)
 
 
 def test_two_series_a_broken_frame_and_a_huge_one_are_named(tmp_path):
     with pytest.raises(InputError, match="several series"):
-        Probes().video(Item(write_frames(write_frames(tmp_path / "a"), name="mask_{}.png")), 4)
+        FileInfoCache().video(MediaFile(write_frames(write_frames(tmp_path / "a"), name="mask_{}.png")), 4)
     (write_frames(tmp_path / "b") / "img_7.png").write_text("lost")
     with pytest.raises(InputError, match=r"img_7\.png"):
-        Probes().require_decodable(Item(tmp_path / "b"))
+        FileInfoCache().require_decodable(MediaFile(tmp_path / "b"))
     Image.new("1", (9000, 9000)).save(tmp_path / "b" / "img_1.png")
     with pytest.raises(InputError, match="limit"):
-        Probes().video(Item(tmp_path / "b"), 4)
+        FileInfoCache().video(MediaFile(tmp_path / "b"), 4)
 
 
 def test_an_edited_frame_is_noticed(tmp_path):
-    probes, folder = Probes(tmp_path / "memory"), write_frames(tmp_path / "a")
-    before = probes.video(Item(folder), 4)["digest"]
+    probes, folder = FileInfoCache(tmp_path / "memory"), write_frames(tmp_path / "a")
+    before = probes.video(MediaFile(folder), 4)["digest"]
     write_frames(folder, [200], "img_5.png")
-    assert probes.video(Item(folder), 4)["digest"] != before
+    assert probes.video(MediaFile(folder), 4)["digest"] != before
 
 
 def test_a_dataset_states_the_rate_in_its_annotations_or_its_layout(tmp_path):
@@ -76,8 +76,10 @@ def test_a_dataset_states_the_rate_in_its_annotations_or_its_layout(tmp_path):
     write_frames(tmp_path / "videos/day 2/b", range(20, 32))
     rows = "video,subset,label,start,end,fps\na.v2,train,run,0,1,4\nb,test,run,0,1,\n"
     (tmp_path / "annotations.csv").write_text(rows)
-    assert "b holds frames with no times" in inspect(tmp_path, Expectations(), Probes())[1].errors[0]
-    dataset, findings = inspect(tmp_path, Expectations(Layout(fps=6)), Probes(thorough=True))
+    assert (
+        "b holds frames with no times" in check_dataset(tmp_path, DatasetSpec(), FileInfoCache())[1].errors[0]
+    )
+    dataset, findings = check_dataset(tmp_path, DatasetSpec(Layout(fps=6)), FileInfoCache(thorough=True))
     assert ([video.duration for video in dataset.videos], findings.errors, findings.warnings) == (
         [3, 2],
         [],

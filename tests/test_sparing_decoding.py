@@ -31,7 +31,7 @@ CASES = {
 
 
 def write_drift(path, times, codec, options):
-    """A texture that slides, so that each frame is predicted from others."""
+    """Write a sliding texture, so that each frame is predicted from others."""
     texture = np.kron(
         np.random.default_rng(0).integers(0, 256, (16, 60), np.uint8), np.ones((4, 4), np.uint8)
     )
@@ -83,7 +83,9 @@ def test_times_that_begin_hours_in_give_the_tail_of_a_whole_pass(name, tmp_path)
 @pytest.mark.parametrize("name", ["closed.mp4", "open.ts", "hevc.mp4"])
 @pytest.mark.parametrize(("times", "most"), [(np.arange(20) / 4 + 0.125, 100), ([0.2, 4.5], 30)])
 def test_most_of_the_other_frames_are_not_decoded(name, times, most, tmp_path, monkeypatch):
-    path, only, decoded = write_drift(tmp_path / name, STEADY, *CASES[name]), video._only, []
-    monkeypatch.setattr(video, "_only", lambda *given: (decoded.append(one) or one for one in only(*given)))
-    monkeypatch.delattr(video, "_in_one_pass")
+    path, only, decoded = write_drift(tmp_path / name, STEADY, *CASES[name]), video._decode_needed, []
+    monkeypatch.setattr(
+        video, "_decode_needed", lambda *given: (decoded.append(one) or one for one in only(*given))
+    )
+    monkeypatch.delattr(video, "_read_densely")
     assert len(list(frames_at(path, times))) == len(times) <= len(decoded) <= most

@@ -1,4 +1,4 @@
-"""Video as it really comes. Each frame shows its own number, so what is read can be checked."""
+"""Read frames by time from common video files. Each frame shows its own number, so it can be checked."""
 
 import struct
 from fractions import Fraction
@@ -11,11 +11,10 @@ from builders import frame_number, measure_video, write_video
 from pytest import approx
 
 from mgca.config.sources import FeatureFiles, Layout
-from mgca.data.entries import Listing
-from mgca.data.file_index import Item
 from mgca.data.findings import Findings
-from mgca.data.media import MediaReader, Needs
-from mgca.data.probes import Probes
+from mgca.data.ground_truth import Listing
+from mgca.data.media import FeatureInputs, FileInfoCache, MediaReader
+from mgca.data.video_files import MediaFile
 from mgca.errors import InputError
 from mgca.io.video import frames_at
 
@@ -39,7 +38,7 @@ CASES = {
 }
 
 
-def assert_reads_true(path, times, size=(64, 48)):
+def assert_frames_match_times(path, times, size=(64, 48)):
     duration, frames = measure_video(path)
     assert (duration, frames) == (approx(3, abs=0.005), len(times))
     asked = np.arange(0.013, 3.2, 0.1)
@@ -52,7 +51,7 @@ def assert_reads_true(path, times, size=(64, 48)):
 @pytest.mark.parametrize("name", CASES)
 def test_each_time_gets_the_frame_on_screen(name, tmp_path):
     case = CASES[name]
-    assert_reads_true(write_video(tmp_path / name, **case), case["times"], case.get("size", (64, 48)))
+    assert_frames_match_times(write_video(tmp_path / name, **case), case["times"], case.get("size", (64, 48)))
 
 
 def test_a_wrong_frame_count_in_the_header(tmp_path):
@@ -63,13 +62,13 @@ def test_a_wrong_frame_count_in_the_header(tmp_path):
     path.write_bytes(content)
     with av.open(str(path)) as container:
         assert container.streams.video[0].frames == 9000
-    assert_reads_true(path, STEADY)
+    assert_frames_match_times(path, STEADY)
 
 
 def test_an_undecodable_tag(tmp_path):
     path = write_video(tmp_path / "a.avi", STEADY, codec="mpeg4", title="MARK")
     path.write_bytes(path.read_bytes().replace(b"MARK", b"\xff\xfe\xe9\x80"))
-    assert_reads_true(path, STEADY)
+    assert_frames_match_times(path, STEADY)
 
 
 def test_a_damaged_packet_costs_only_the_frames_around_it(tmp_path):
@@ -84,7 +83,7 @@ def test_a_damaged_packet_costs_only_the_frames_around_it(tmp_path):
     assert last >= 70
 
 
-def test_what_is_no_video_is_refused_by_name(tmp_path):
+def test_a_file_that_is_not_a_video_is_refused_by_name(tmp_path):
     write_video(tmp_path / "other.mp4", STEADY)
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
     (tmp_path / "stream.mp4").write_text(
@@ -142,14 +141,14 @@ def test_a_truncated_video_never_passes_for_a_shorter_one(name, options, kept, t
         ("a.mkv", {"live": "1"}),
     ],
 )
-def test_a_recording_of_unstated_length_or_with_a_trailer_is_whole(name, options, tmp_path):
+def test_a_recording_of_unstated_length_or_with_trailing_data_is_accepted(name, options, tmp_path):
     path = write_video(tmp_path / name, STEADY, options=options)
     path.write_bytes(path.read_bytes() + b"a camera's own notes")
     assert measure_video(path)[1] == 75
 
 
 @pytest.mark.parametrize("options", [{}, {"live": "1"}])
-def test_a_video_past_the_longest_is_refused(options, tmp_path):
+def test_a_video_over_the_duration_limit_is_refused(options, tmp_path):
     with pytest.raises(InputError, match=r"a\.mkv lasts 30\.0 hours, and the limit is 24"):
         measure_video(write_video(tmp_path / "a.mkv", np.arange(180) * 600.0, options=options))
 
@@ -162,7 +161,7 @@ def test_an_unfinished_download_of_the_full_size_is_refused(name, codec, tmp_pat
         measure_video(tmp_path / name)
 
 
-def test_frames_past_the_largest_are_refused(tmp_path):
+def test_frames_over_the_size_limit_are_refused(tmp_path):
     content = bytearray(write_video(tmp_path / "a.avi", STEADY, codec="rawvideo").read_bytes())
     struct.pack_into("<II", content, content.index(b"strf") + 12, 12000, 9000)
     (tmp_path / "a.avi").write_bytes(content)
@@ -171,7 +170,7 @@ def test_frames_past_the_largest_are_refused(tmp_path):
 
 
 def with_tracks(path, video, sound=None, cover=False, codec="aac"):
-    """The frames of `video`, after a one-frame track if `cover`, with 3 silent seconds from `sound` on."""
+    """Copy `video`, and optionally add a one-frame cover track and 3 s of silence from `sound` on."""
     with av.open(str(path), "w") as container, av.open(str(video)) as source:
         if cover:
             still = container.add_stream("mjpeg", 25, width=32, height=32, pix_fmt="yuvj420p")
@@ -195,7 +194,7 @@ def with_tracks(path, video, sound=None, cover=False, codec="aac"):
 @pytest.mark.parametrize(("sound", "picture"), [(0, 2), (5, 7), (0, 20)])
 def test_zero_is_the_start_of_a_sound_that_precedes_the_picture(name, sound, picture, tmp_path):
     path = with_tracks(tmp_path / name, write_video(tmp_path / "in.mp4", STEADY + picture), sound)
-    gap, facts = picture - sound, Probes().video(Item(path))
+    gap, facts = picture - sound, FileInfoCache().video(MediaFile(path))
     assert (facts["duration"], facts["fps"]) == (approx(gap + 3, abs=0.025), approx(25))
     assert list(map(frame_number, frames_at(path, [0, gap + 0.03, gap + 1.03, gap + 2.99]))) == [0, 0, 25, 74]
 
@@ -210,16 +209,16 @@ def test_zero_is_the_start_of_a_sound_that_precedes_the_picture(name, sound, pic
         ("a.avi", "libx264", "mp3", 0),
     ],
 )
-def test_a_sound_s_priming_or_late_start_moves_no_frame(name, video, codec, sound, tmp_path):
+def test_audio_priming_or_late_audio_shifts_no_frame(name, video, codec, sound, tmp_path):
     silent = write_video(tmp_path / "in" / name, STEADY, codec=video)
-    assert_reads_true(with_tracks(tmp_path / name, silent, sound, codec=codec), STEADY)
+    assert_frames_match_times(with_tracks(tmp_path / name, silent, sound, codec=codec), STEADY)
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts", "a.flv"])
 def test_the_last_picture_is_held_while_the_sound_runs_on(name, tmp_path):
     """The pictures end at 3 s, and the sound lasts from 2.5 to 5.5 s."""
     path = with_tracks(tmp_path / name, write_video(tmp_path / "in" / name, STEADY), sound=2.5)
-    facts = Probes().video(Item(path))
+    facts = FileInfoCache().video(MediaFile(path))
     assert (facts["duration"], facts["held"], facts["fps"]) == approx((5.5, 2.5, 25), abs=0.1)
     assert list(map(frame_number, frames_at(path, [1.02, 2.98, 5.4]))) == [25, 74, 74]
 
@@ -233,7 +232,7 @@ def test_annotations_and_features_may_count_the_held_seconds_or_leave_them_out(t
 
     def read(duration=None, **clock):
         files = {"video": FeatureFiles(path="i3d", encoder="I3D", **clock)} if clock else {}
-        reader = MediaReader(tmp_path, Layout(), Needs(True, files), Probes())
+        reader = MediaReader(tmp_path, Layout(), FeatureInputs(True, files), FileInfoCache())
         return reader.read_all({"a": Listing(place="row 2", duration=duration)}, Findings()).get("a")
 
     assert [read(stated).duration for stated in (None, 3, 7)] == approx([7, 3, 7], abs=0.03)
@@ -245,7 +244,7 @@ def test_annotations_and_features_may_count_the_held_seconds_or_leave_them_out(t
 @pytest.mark.parametrize("name", ["a.mkv", "a.mov"])
 def test_a_cover_track_is_never_the_video(name, tmp_path):
     silent = write_video(tmp_path / "in.mp4", STEADY)
-    assert_reads_true(with_tracks(tmp_path / name, silent, cover=True), STEADY)
+    assert_frames_match_times(with_tracks(tmp_path / name, silent, cover=True), STEADY)
     with av.open(str(tmp_path / "still.mkv"), "w") as container:
         stream = container.add_stream("mjpeg", 25, width=32, height=32, pix_fmt="yuvj420p")
         container.mux([*stream.encode(av.VideoFrame(32, 32, "yuvj420p")), *stream.encode()])

@@ -1,4 +1,4 @@
-"""`mgca check`"""
+"""`mgca check`: print a summary of a dataset's folder, and every problem with it."""
 
 import sys
 from argparse import Namespace
@@ -8,79 +8,79 @@ from statistics import median
 
 from mgca.config.params import Params
 from mgca.data.dataset import Dataset
-from mgca.data.findings import in_order
-from mgca.data.inspection import Expectations, inspect
-from mgca.data.probes import Probes
+from mgca.data.findings import sorted_naturally
+from mgca.data.folder import DatasetSpec, check_dataset
+from mgca.data.media import FileInfoCache
 from mgca.data.splits import count_splits
 from mgca.errors import InputError
 from mgca.features.vocabulary import PLAIN_CLIP, PLAIN_TEMPLATES, Wording
 
 
-def _params(folder: Path, name: str | None) -> Params | None:
-    """In a project, by the block that is named, or that the folder belongs to, or else by `custom`."""
-    if name is None and not Path("params.yaml").exists():
-        return None
+def _load_params(folder: Path, name: str | None) -> Params:
+    """Load params.yaml for the dataset `name`, or else for the one in `folder`, or else for `custom`."""
     declared = Params.load().declared
-    own = [one for one in declared.datasets if (declared.data_root / one).resolve() == folder.resolve()]
-    name = name or next((one for one in (*own, "custom") if one in declared.datasets), declared.dataset)
+    in_folder = [key for key in declared.datasets if (declared.data_root / key).resolve() == folder.resolve()]
+    name = name or next((key for key in (*in_folder, "custom") if key in declared.datasets), declared.dataset)
     params = Params.load(dataset=name)
     if params.block.source == "rendered":
         raise InputError(
             f"{name} is rendered from a recipe. Check work/{name}/prepared after `dvc repro prepare`."
         )
     print(f"Reading it as datasets.{name} in params.yaml.")
-    ready, block = params.features.image_files, params.block
-    only_ready = ready and (folder / ready.path).exists() and not (folder / params.layout.videos).exists()
-    if block.benchmark and only_ready and params.features.image == "clip":
+    clip_files, block = params.features.image_files, params.block
+    has_clip_files = clip_files and (folder / clip_files.path).exists()
+    has_videos = (folder / params.layout.videos).exists()
+    if block.benchmark and params.features.image == "clip" and has_clip_files and not has_videos:
         print(f"It has CLIP features and no videos, so run it with -S datasets.{name}.features.image=files.")
         block = block.model_copy(update={"features": block.features | {"image": "files"}})
         return Params(params.declared.model_copy(update={"datasets": {name: block}}))
     return params
 
 
-def _spread(lengths: list[float]) -> str:
-    return " / ".join(f"{pick(lengths):.1f}" for pick in (min, median, max)) if lengths else "-"
+def _min_median_max(values: list[float]) -> str:
+    return f"{min(values):.1f} / {median(values):.1f} / {max(values):.1f}" if values else "-"
 
 
 def _print_summary(dataset: Dataset) -> None:
     lengths = defaultdict(list)
     for video in dataset.videos:
-        for one in video.instances:
-            lengths[one.label, video.subset].append(one.end - one.start)
+        for instance in video.instances:
+            lengths[instance.label, video.subset].append(instance.end - instance.start)
     width = max(len(name) for name in ("class", *dataset.classes))
     print(f"{'class':{width}}  train   test  seconds: shortest / median / longest")
     for name in dataset.classes:
         train, test = lengths[name, "train"], lengths[name, "test"]
-        print(f"{name:{width}} {len(train):6} {len(test):6}  {_spread(train + test)}")
-    print(f"{dataset}; videos last {_spread([video.duration for video in dataset.videos])} seconds")
+        print(f"{name:{width}} {len(train):6} {len(test):6}  {_min_median_max(train + test)}")
+    print(f"{dataset}; videos last {_min_median_max([video.duration for video in dataset.videos])} seconds")
     for kind, array in dataset.videos[0].arrays.items():
         rates = [1 / video.arrays[kind].clock.period for video in dataset.videos]
-        print(f"{kind} features: width {array.width}; {_spread(rates)} steps a second")
+        print(f"{kind} features: width {array.width}; {_min_median_max(rates)} steps a second")
 
 
 def run(args: Namespace) -> None:
-    if not args.folder.is_dir():
-        raise InputError(
-            f"{args.folder} is not a folder. Give the one that holds the annotations and videos/."
-        )
-    params = _params(args.folder, args.dataset)
-    expected = Expectations.of(params) if params else Expectations()
-    dataset, findings = inspect(args.folder, expected, Probes(thorough=True))
+    folder = args.folder
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Give the one that holds the annotations and videos/.")
+    uses_params = args.dataset is not None or Path("params.yaml").exists()
+    params = _load_params(folder, args.dataset) if uses_params else None
+    spec = DatasetSpec.from_params(params) if params else DatasetSpec()
+    clip = params.features.text if params else PLAIN_CLIP
+    templates = params.declared.templates if params else PLAIN_TEMPLATES
+
+    dataset, findings = check_dataset(folder, spec, FileInfoCache(thorough=True))
     if dataset is not None and dataset.videos:
-        clip, templates = (
-            (params.features.text, params.declared.templates) if params else (PLAIN_CLIP, PLAIN_TEMPLATES)
-        )
         with findings.collecting():
-            Wording.of_dataset(dataset, templates).require_fit(clip, args.folder)
+            Wording.of_dataset(dataset, templates).require_fit(clip, folder)
         _print_summary(dataset)
-        print(count_splits(expected.splits_of(dataset, args.folder, findings)))
-    warnings, errors = (
-        in_order(findings.warnings),
-        in_order("\n".join(findings.errors).splitlines() if dataset else findings.errors),
-    )
-    for kind, messages in (("warning", warnings), ("error", errors)):
-        for message in messages:
-            print(f"{kind}: {message}")
+        print(count_splits(spec.make_splits(dataset, folder, findings)))
+
+    warnings = sorted_naturally(findings.warnings)
+    # A split file's error has a line for each problem, whereas the list of missing parts is one message.
+    errors = sorted_naturally("\n".join(findings.errors).splitlines() if dataset else findings.errors)
+    for warning in warnings:
+        print(f"warning: {warning}")
+    for error in errors:
+        print(f"error: {error}")
     print(f"errors: {len(errors)}, warnings: {len(warnings)}")
     if errors:
         sys.exit(1)

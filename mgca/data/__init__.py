@@ -1,1 +1,1 @@
-"""Videos with their annotations, and the splits of their classes."""
+"""Read and check datasets: their annotations, videos, subsets and class splits."""

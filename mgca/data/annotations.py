@@ -1,69 +1,81 @@
-"""Labelled segments from a file or a folder in any format: true instances, or a detector's predictions."""
+"""Read true instances or a detector's predictions from a file or folder in any supported format.
+
+This module also finds a dataset's annotation file, and reads its class descriptions.
+"""
 
 from collections.abc import Collection
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from mgca.data.class_list import code_key, lists_in, names_of_codes
-from mgca.data.entries import Entry, Truth
+from mgca.config.sources import Layout
+from mgca.data.class_names import code_key, find_class_lists, is_class, is_code, name_key, read_class_lists
+from mgca.data.documents import SUFFIXES, Document
 from mgca.data.findings import Findings
 from mgca.data.formats import cvat, thumos
 from mgca.data.formats.reading import NeedsOption, Options, Reading
 from mgca.data.formats.recognition import recognize
-from mgca.data.names import is_class, is_code, name_key
+from mgca.data.ground_truth import Entry, Truth
+from mgca.data.sheet import read_sheet
 from mgca.errors import InputError
+from mgca.io.files import find_ignoring_case, read_text
 
-FOLDERS = ("annotations", "annotation")  # in a dataset, with a file for each video or class
+_ANNOTATION_FOLDERS = ("annotations", "annotation")  # Such a folder has a file for each video or class.
 
 
 def _class_lists(reading: Reading) -> list[Path]:
     if reading.options.classes:
         return [reading.options.classes]
-    if reading.scores and reading.format != thumos.NAME:  # the truth may have only the codes
+    if reading.scores and reading.format != thumos.NAME:  # The ground truth may have only the codes.
         return []
     folders = {path.parent for path in reading.files}
-    folders |= {reading.source.parent} if reading.source.name.casefold() in FOLDERS else set()
-    return sorted({path for folder in folders for path in lists_in(folder)})
+    if reading.source.name.casefold() in _ANNOTATION_FOLDERS:
+        folders.add(reading.source.parent)
+    return sorted({path for folder in folders for path in find_class_lists(folder)})
 
 
-def _with_names(reading: Reading, kept: Collection[str]) -> list[Entry]:
-    """Labels that are codes take their names from a list, and those that it names take their codes."""
-    entries, lists, given = reading.truth.entries, _class_lists(reading), reading.options.classes
-    labels, names = {one.label for one in entries}, {}
-    with nullcontext() if given or any(map(is_code, labels)) else suppress(InputError):  # it may be any list
-        names = names_of_codes(lists)
-    if given and not names:
-        raise InputError(f"{given} gives no codes. Write a code and a name on each line: 7 BaseballPitch")
+def _apply_class_lists(reading: Reading, kept_codes: Collection[str]) -> None:
+    """Replace labels that are codes by their names in a class list, and record each listed label's code."""
+    lists, chosen = _class_lists(reading), reading.options.classes
+    labels, names = {entry.label for entry in reading.truth.entries}, {}
+    # A list that merely lies beside the annotations may be faulty, as long as no label needs it.
+    with nullcontext() if chosen or any(map(is_code, labels)) else suppress(InputError):
+        names = read_class_lists(lists)
+    if chosen and not names:
+        raise InputError(f"{chosen} gives no codes. Write a code and a name on each line: 7 BaseballPitch")
     reading.files += lists
-    codes, found = {name_key(name): code for code, name in names.items()}, {}
+
+    codes, name_and_code = {name_key(name): code for code, name in names.items()}, {}
     for label in labels:
         if name_key(label) in codes:
-            found[label] = label, codes[name_key(label)]
-        elif code_key(label) in names and name_key(label) not in kept:
-            found[label] = names[code_key(label)], label
-    if count := sum(name != label for label, (name, _) in found.items()):
+            name_and_code[label] = label, codes[name_key(label)]
+        elif code_key(label) in names and name_key(label) not in kept_codes:
+            name_and_code[label] = names[code_key(label)], label
+    if renamed := sum(name != label for label, (name, _) in name_and_code.items()):
         reading.findings.warnings.append(
-            f"{lists[0]}: labels take their names from this list ({count} in all)."
+            f"{lists[0]}: labels take their names from this list ({renamed} in all)."
         )
-    for one in entries:
-        if one.label in found:
-            one.label, one.label_id = found[one.label][0], one.label_id or found[one.label][1]
-    return entries
+    for entry in reading.truth.entries:
+        if entry.label in name_and_code:
+            entry.label, code = name_and_code[entry.label]
+            entry.label_id = entry.label_id or code
 
 
-def _require_text(reading: Reading) -> None:
-    """An escape in JSON can hold half a character, and a file's name bytes that are none."""
-    entries = reading.truth.entries
-    for name in (*reading.truth.videos, *{one.label for one in entries}, *{one.label_id for one in entries}):
+def _require_unicode(reading: Reading) -> None:
+    """Refuse names with lone surrogates, which a JSON escape or an undecodable file name can produce."""
+    labels = {name for entry in reading.truth.entries for name in (entry.label, entry.label_id) if name}
+    for name in (*reading.truth.videos, *labels):
         try:
-            (name or "").encode()
+            name.encode()
         except UnicodeEncodeError:
             raise InputError(f"{reading.source}: the name {name!r} is not Unicode text. Rename it.") from None
 
 
-def read_source(reading: Reading, kept: Collection[str] = ()) -> Truth:
-    """Faulty rows go to its findings. The codes whose keys are `kept` take no names."""
+def read_source(reading: Reading, kept_codes: Collection[str] = ()) -> Truth:
+    """Read `reading.source`, and record its faulty rows in `reading.findings`.
+
+    A label whose `name_key` is in `kept_codes` is not replaced by a name from a class list.
+    """
     try:
         own, documents = recognize(reading)
         reading.format, reading.files = own.NAME, list(dict.fromkeys(one.path for one in documents))
@@ -76,27 +88,76 @@ def read_source(reading: Reading, kept: Collection[str] = ()) -> Truth:
     except NeedsOption as error:
         raise InputError(str(error)) from None
     if reading.scores is not None and reading.is_scored != reading.scores and reading.truth.entries:
-        has = "detections, not true segments" if reading.is_scored else "no scores, so no detections"
-        raise InputError(f"{reading.source} ({own.NAME}) holds {has}. Give another file.")
+        content = "detections, not true segments" if reading.is_scored else "no scores, so no detections"
+        raise InputError(f"{reading.source} ({reading.format}) holds {content}. Give another file.")
     reading.name_videos()
-    _require_text(reading)
+    _require_unicode(reading)
     reading.findings.warnings += reading.omissions()
-    truth, entries = reading.truth, _with_names(reading, kept)
-    others = {label for label in {one.label for one in entries} if not (reading.scores or is_class(label))}
-    if others:
+    _apply_class_lists(reading, kept_codes)
+
+    truth = reading.truth
+    labels = {entry.label for entry in truth.entries}
+    ignored = {label for label in labels if not (reading.scores or is_class(label))}
+    if ignored:
         reading.findings.warnings.append(
-            f"{reading.source}: {min(others)} is no class, as in THUMOS'14, so its segments are left out. "
-            "Rename it if it is one."
+            f"{reading.source}: {min(ignored)} is not a class, as in THUMOS'14, so its segments are left "
+            "out. Rename it if it is a class."
         )
-    empty = truth.videos.keys() - {one.video for one in entries}
-    return replace(truth, entries=[one for one in entries if one.label not in others], empty=empty)
+    empty = truth.videos.keys() - {entry.video for entry in truth.entries}
+    return replace(
+        truth, entries=[entry for entry in truth.entries if entry.label not in ignored], empty=empty
+    )
 
 
 def read_truth(
-    path: Path, findings: Findings, videos: Path | None = None, kept: Collection[str] = ()
+    path: Path, findings: Findings, videos: Path | None = None, kept_codes: Collection[str] = ()
 ) -> Truth:
-    return read_source(Reading(path, Options(videos=videos), findings, scores=False), kept)
+    return read_source(Reading(path, Options(videos=videos), findings, scores=False), kept_codes)
 
 
 def read_predictions(path: Path, findings: Findings) -> list[Entry]:
     return read_source(Reading(path, findings=findings, scores=True)).entries
+
+
+def _annotation_files(root: Path) -> list[Path]:
+    """Return the annotation files and folders in a dataset's folder, in order of preference."""
+    names = [*(f"annotations{suffix}" for suffix in SUFFIXES), *_ANNOTATION_FOLDERS]
+    return list(filter(Path.exists, (find_ignoring_case(root, name) for name in names)))
+
+
+def annotation_file(root: Path, layout: Layout) -> Path:
+    """Return the path of a dataset's annotations.
+
+    annotations.csv wins over a tool's export, from which it was probably converted, but not over a JSON file
+    in ActivityNet's layout.
+    """
+    if layout.annotations:
+        return root / layout.annotations
+    first, *others = _annotation_files(root) or [root / "annotations.csv"]
+    if others and others[0].suffix.lower() == ".json" and '"database"' in read_text(others[0]):
+        raise InputError(
+            f"{root} has two annotation files. Remove one, or name one as `annotations` in params.yaml."
+        )
+    return first
+
+
+def read_annotations(root: Path, layout: Layout, described: Collection[str], findings: Findings) -> Truth:
+    """Read a dataset's annotations. `described` holds the `name_key` of each class in its classes.csv."""
+    path, others = annotation_file(root, layout), _annotation_files(root)[1:]
+    if others and not layout.annotations:
+        findings.warnings.append(f"{path} is read, and not {' or '.join(map(str, others))}.")
+    return read_truth(path, findings, root / layout.videos, {*described, *map(name_key, layout.skip_labels)})
+
+
+def read_descriptions(path: Path, findings: Findings) -> dict[str, tuple[str, str]]:
+    """Read a table like classes.csv, if it exists. Map each `name_key` to the label and its description."""
+    classes: dict[str, tuple[str, str]] = {}
+    if path.exists():
+        with findings.collecting():
+            sheet = read_sheet(Document.of(path), ["label"], findings, ["description"])
+            for row in sheet.rows:
+                with findings.collecting():
+                    label, description = sheet.text(row, "label"), row.cells.get("description", "")
+                    if classes.setdefault(name_key(label), (label, description))[1] != description:
+                        raise sheet.error(row, f"{label} has another description above. Keep one.")
+    return {key: pair for key, pair in classes.items() if is_class(key)}

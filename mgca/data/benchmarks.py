@@ -1,4 +1,4 @@
-"""Where the paper's benchmarks are published, and what their parts are called."""
+"""The download addresses, checksums and folder layouts of the paper's two benchmarks."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,39 +15,40 @@ _DRIVE = "https://drive.usercontent.google.com/download?id={}&export=download&co
 @dataclass(frozen=True)
 class Benchmark:
     name: str
-    archive: str  # ActionFormer's release: one folder, named like the archive
+    archive: str  # This is ActionFormer's release. It holds one folder, which is named like the archive.
     archive_url: str
     archive_md5: str
-    annotations: str  # in that folder, and in ours
+    annotations: str  # the path inside that folder, and inside the dataset's folder
     features: str
-    opentad: str  # the folder in OpenTAD's data/, which the authors prescribe
+    opentad: str  # the folder in OpenTAD's data/, whose layout the authors' code uses
     opentad_annotations: str
-    opentad_features: str  # the same encoder and clock as ActionFormer's
+    opentad_features: str  # These have the same encoder and clock as ActionFormer's.
     opentad_videos: str
-    splits_folder: str  # its name in the authors' repository
-    splits_url: str  # with {folder}, such as split75, and {file}
-    splits_sha256: str  # of the twenty files joined: 75 then 50, 0 to 9
-    videos: str  # how to get them
-    clip_features: str
+    splits_folder: str  # the dataset's name in the authors' repository
+    splits_url: str  # a template with {folder}, such as split75, and {file}
+    splits_sha256: str  # the hash of the twenty files joined: ratio 75 and then 50, splits 0 to 9
+    videos: str  # where to get the videos
+    clip_features: str  # where to get precomputed CLIP features
 
     @property
-    def ready_images(self) -> str:
-        """The option that takes CLIP's image features from files."""
+    def clip_files_option(self) -> str:
+        """Return the DVC option that reads CLIP's image features from files."""
         return f"-S datasets.{self.name}.features.image=files"
 
-    def by_hand(self, root: Path) -> str:
+    def manual_steps(self, root: Path) -> str:
         return (
             "CLIP's image features cannot be downloaded by a program. Either\n"
             f"  put the videos in {root / VIDEOS} ({self.videos}); or\n"
-            f"  put ready ViT-B/16 features in {root / CLIP_FEATURES}, a file for each video "
-            f"({self.clip_features}), and run with {self.ready_images}."
+            f"  put precomputed ViT-B/16 features in {root / CLIP_FEATURES}, a file for each video "
+            f"({self.clip_features}), and run with {self.clip_files_option}."
         )
 
     def advice(self, root: Path) -> str:
+        """Tell the user how to get the benchmark's files."""
         command = f"`mgca download {self.name}` gets the annotations, the splits and the video features."
         if (root / CLIP_FEATURES).is_dir():
-            return f"{command}\nWith {self.ready_images}, {root / CLIP_FEATURES} takes the videos' place."
-        return f"{command}\n{self.by_hand(root)}"
+            return f"{command}\nWith {self.clip_files_option}, {root / CLIP_FEATURES} replaces the videos."
+        return f"{command}\n{self.manual_steps(root)}"
 
 
 BENCHMARKS = {

@@ -1,4 +1,4 @@
-"""A checked dataset, as every stage after the first sees it."""
+"""A checked dataset: its classes, videos and instances. The `prepare` stage saves it for all later stages."""
 
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -21,7 +21,7 @@ class Instance(Frozen):
 
 
 class Array(Frozen):
-    """A video's features in a file of the user's."""
+    """A video's precomputed features, in a file that the user supplies."""
 
     path: str
     member: str
@@ -33,20 +33,20 @@ class Array(Frozen):
 
 class Media(Frozen):
     duration: float
-    path: str | None = None  # of the video file, if there is one
-    digest: str | None = None  # of that file, if it was read
+    path: str | None = None  # the video file, if there is one
+    digest: str | None = None  # that file's hash, if it was read
     arrays: dict[Kind, Array] = Field(default_factory=dict)
 
 
 class Video(Media):
-    """A whole recording, or a stretch of one. A stretch's times count from its own start."""
+    """A whole recording, or a stretch of one. A stretch's instances are timed from the stretch's start."""
 
     name: str
     subset: Subset
     instances: tuple[Instance, ...]
-    is_background: bool = False  # it is listed as holding no action at all
-    start: float = 0  # of a stretch, in its recording
-    cut_from: float | None = None  # for a stretch, the duration of its recording
+    is_background: bool = False  # The annotations state that it shows no action.
+    start: float = 0  # where a stretch starts in its recording
+    cut_from: float | None = None  # the duration of the whole recording, if this is a stretch
 
     @property
     def whole_duration(self) -> float:
@@ -58,36 +58,33 @@ class Video(Media):
         return f"{self.name}, {self.start:.0f} to {end:.0f} s" if self.cut_from else self.name
 
     def stretch(self, start: float, end: float, instances: Iterable[Instance]) -> "Video":
-        """The part from `start` to `end`, with these instances. All times are given as in this video."""
-        moved = tuple(
-            Instance(label=one.label, start=one.start - start, end=one.end - start) for one in instances
-        )
+        """Return the part from `start` to `end` with these instances. Give all times as in this video."""
+        shifted = tuple(Instance(label=i.label, start=i.start - start, end=i.end - start) for i in instances)
         if (start, end) == (0, self.duration):
-            return self.model_copy(update={"instances": moved})
-        place = {"start": self.start + start, "duration": end - start, "cut_from": self.whole_duration}
-        return self.model_copy(update=place | {"instances": moved})
+            return self.model_copy(update={"instances": shifted})
+        extent = {"start": self.start + start, "duration": end - start, "cut_from": self.whole_duration}
+        return self.model_copy(update=extent | {"instances": shifted})
+
+
+def count_instances(videos: Iterable[Video]) -> int:
+    return sum(len(video.instances) for video in videos)
 
 
 class Dataset(Frozen):
     version: Literal[1] = 1
     classes: tuple[str, ...]
-    descriptions: dict[str, str] = Field(default_factory=dict)  # each takes its name's place
-    glosses: dict[str, str] = Field(
-        default_factory=dict
-    )  # each is read beside its name, by `text: described`
+    # A description replaces its class's name in prompts. `text: described` adds a gloss beside the name.
+    descriptions: dict[str, str] = Field(default_factory=dict)
+    glosses: dict[str, str] = Field(default_factory=dict)
     videos: tuple[Video, ...]
 
     def __str__(self) -> str:
-        def count(subset: Subset) -> str:
+        def describe(subset: Subset) -> str:
             videos = self.subset(subset)
-            stretches, instances = (
-                sum(bool(one.cut_from) for one in videos),
-                sum(len(one.instances) for one in videos),
-            )
-            parts = f" ({stretches} cut from recordings)" * bool(stretches)
-            return f"{len(videos)} {subset} videos{parts} with {instances} instances"
+            recordings = {video.name for video in videos}
+            return f"{len(recordings)} {subset} videos with {count_instances(videos)} instances"
 
-        return f"{len(self.classes)} classes, {count('train')}, {count('test')}"
+        return f"{len(self.classes)} classes, {describe('train')}, {describe('test')}"
 
     @classmethod
     def load(cls, path: Path) -> "Dataset":
@@ -99,12 +96,11 @@ class Dataset(Frozen):
     def subset(self, subset: Subset) -> list[Video]:
         return [video for video in self.videos if video.subset == subset]
 
-    def annotated(self, subset: Subset) -> set[str]:
-        """The classes that have an instance in the subset."""
+    def annotated_classes(self, subset: Subset) -> set[str]:
         return {instance.label for video in self.subset(subset) for instance in video.instances}
 
-    def holding(self, subset: Subset, classes: Collection[str]) -> list[Video]:
-        """The videos with an instance of one of `classes`, stripped of every other class's instances."""
+    def videos_with(self, subset: Subset, classes: Collection[str]) -> list[Video]:
+        """Return the videos that have an instance of one of `classes`, without their other instances."""
         wanted = set(classes)
         return [
             video.model_copy(update={"instances": kept})

@@ -1,23 +1,22 @@
-"""A dataset's problems, gathered so that one pass reports them all."""
+"""Collect errors and warnings, so that one pass over the input can report all of its problems."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from mgca.errors import InputError
 
-_SHOWN = 20
+
+def sorted_naturally(texts: Iterable[str]) -> list[str]:
+    """Sort without duplicates, and compare numbers by value, so that line 9 comes before line 10."""
+    return sorted(set(texts), key=lambda text: re.sub(r"\d+", lambda digits: digits[0].zfill(12), text))
 
 
-def in_order(messages: list[str]) -> list[str]:
-    """By file, then by line: line 9 before line 10."""
-    return sorted(set(messages), key=lambda text: re.sub(r"\d+", lambda digits: digits[0].zfill(12), text))
-
-
-def first_few(messages: list[str], limit: int = _SHOWN) -> list[str]:
-    ordered = in_order(messages)
-    return ordered[:limit] + [f"... and {len(ordered) - limit} more."] * (len(ordered) > limit)
+def first_few(texts: Iterable[str], limit: int = 20) -> list[str]:
+    """Return the first `limit` texts in natural order, followed by a count of the rest."""
+    ordered = sorted_naturally(texts)
+    return ordered if len(ordered) <= limit else [*ordered[:limit], f"... and {len(ordered) - limit} more."]
 
 
 @dataclass
@@ -29,7 +28,7 @@ class Findings:
 
     @contextmanager
     def collecting(self) -> Iterator[None]:
-        """Note bad input, and carry on after the block."""
+        """Record an InputError that the block raises, and continue after the block."""
         try:
             yield
         except InputError as error:

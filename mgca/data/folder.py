@@ -1,110 +1,142 @@
-"""Reading and checking a dataset's folder. Nothing here writes to it."""
+"""Read a dataset's folder into a checked Dataset, for `mgca check`, `mgca train` and the `prepare` stage.
+
+Problems are collected, so that one pass reports them all. Nothing is written to the folder.
+"""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from mgca.config.params import Params
 from mgca.config.sources import Layout
-from mgca.data.annotations import FOLDERS, read_truth
-from mgca.data.dataset import Dataset, Instance, Subset, Video
-from mgca.data.documents import SUFFIXES, Document
-from mgca.data.entries import Listing, Truth
+from mgca.data.annotations import annotation_file, read_annotations, read_descriptions
+from mgca.data.benchmarks import BENCHMARKS
+from mgca.data.class_names import is_code, name_key, spellings
+from mgca.data.copies import find_exact_copies, without_copies
+from mgca.data.dataset import Dataset, Instance, Media, Subset, Video, count_instances
 from mgca.data.findings import Findings, first_few
-from mgca.data.instances import sound_entries
-from mgca.data.media import MediaReader, Needs
-from mgca.data.names import in_any_case, is_class, is_code, name_key, spellings
-from mgca.data.probes import Probes
-from mgca.data.sheet import read_sheet
-from mgca.data.subsets import copies_among, stated_subsets, with_drawn_test, without_copies
+from mgca.data.formats.recognition import convertible_in
+from mgca.data.ground_truth import Listing, Truth, require_seconds, segment_error
+from mgca.data.media import FeatureInputs, FileInfoCache, MediaReader
+from mgca.data.splits import PUBLISHED_RATIOS, Split, make_splits, split_file
+from mgca.data.subsets import stated_subsets, with_drawn_test
 from mgca.errors import InputError
-from mgca.io.files import read_text
+from mgca.io.files import find_ignoring_case
 from mgca.limits import require_few_classes
 
-
-def _annotation_files(root: Path) -> list[Path]:
-    """The one to read comes first."""
-    names = [*(f"annotations{suffix}" for suffix in SUFFIXES), *FOLDERS]
-    return [path for name in names if (path := in_any_case(root, name)).exists()]
+_OVERRUN_TOLERANCE = 0.25  # A segment may end this many seconds after its video without a warning.
 
 
-def annotation_file(root: Path, layout: Layout) -> Path:
-    """annotations.csv stands for whatever it was converted from, unless that is a dataset's own JSON."""
-    if layout.annotations:
-        return root / layout.annotations
-    first, *others = _annotation_files(root) or [root / "annotations.csv"]
-    if others and others[0].suffix.lower() == ".json" and '"database"' in read_text(others[0]):
-        raise InputError(
-            f"{root} has two annotation files. Remove one, or name one as `annotations` in params.yaml."
-        )
-    return first
+@dataclass(frozen=True)
+class DatasetSpec:
+    """The settings by which a dataset is read. The defaults suit a folder of videos outside any project."""
+
+    layout: Layout = field(default_factory=Layout)
+    needs: FeatureInputs = field(default_factory=lambda: FeatureInputs(raw_video=True, files={}))
+    benchmark: str | None = None
+    ratios: Sequence[int] = (75, 50)
+    splits: Sequence[int] = range(10)
+    split_seed: int = 0
+
+    @classmethod
+    def from_params(cls, params: Params) -> "DatasetSpec":
+        given, features = params.declared, params.features
+        needs = FeatureInputs(len(features.files) < len(features.sources), features.files)
+        return cls(params.layout, needs, params.block.benchmark, given.ratios, given.splits, given.split_seed)
+
+    def make_splits(self, dataset: Dataset, root: Path, findings: Findings) -> list[Split]:
+        published = self.benchmark is not None
+        return make_splits(dataset, root, self.ratios, self.splits, self.split_seed, published, findings)
 
 
-def read_annotations(root: Path, layout: Layout, described: Collection[str], findings: Findings) -> Truth:
-    path = annotation_file(root, layout)
-    if others := [] if layout.annotations else _annotation_files(root)[1:]:
-        findings.warnings.append(f"{path} is read, and not {' or '.join(map(str, others))}.")
-    return read_truth(path, findings, root / layout.videos, {*described, *map(name_key, layout.skip_labels)})
+def _missing_parts(root: Path, spec: DatasetSpec) -> dict[Path, str]:
+    """Map each required path that does not exist to a description of what belongs there."""
+    parts = {annotation_file(root, spec.layout): "the annotations"}
+    if spec.needs.raw_video:
+        parts[root / spec.layout.videos] = "the videos"
+    for files in spec.needs.files.values():
+        parts[root / files.path] = f"the {files.encoder} features"
+    for ratio in spec.ratios:
+        if spec.benchmark and ratio in PUBLISHED_RATIOS:
+            parts[split_file(root, ratio, 0).parent] = "the published class splits"
+    return {path: description for path, description in parts.items() if not path.exists()}
 
 
-def missing_parts(root: Path, layout: Layout, needs: Needs) -> dict[Path, str]:
-    """Each path that must exist and does not, with what belongs there."""
-    parts = {annotation_file(root, layout): "the annotations"}
-    parts |= {root / layout.videos: "the videos"} if needs.raw_video else {}
-    parts |= {root / files.path: f"the {files.encoder} features" for files in needs.files.values()}
-    return {path: what for path, what in parts.items() if not path.exists()}
+def require_parts(root: Path, spec: DatasetSpec) -> None:
+    """If the annotations or any part of a benchmark is missing, raise one error that lists all that is."""
+    missing = _missing_parts(root, spec)
+    if (missing and spec.benchmark) or annotation_file(root, spec.layout) in missing:
+        advice = BENCHMARKS[spec.benchmark].advice(root) if spec.benchmark else convertible_in(root)
+        advice = advice or "Put them there. docs/datasets.md shows the layout."
+        lines = [f"  {path}: {description}" for path, description in sorted(missing.items())]
+        raise InputError("\n".join([f"{root} lacks:", *lines, advice]))
 
 
-def _wanted(truth: Truth, layout: Layout, reader: MediaReader, findings: Findings) -> Truth:
-    """Without what the layout skips, and with one name for each video."""
-    skipped, labels = set(map(reader.identity, layout.skip_videos)), set(map(name_key, layout.skip_labels))
-    first: dict[object, str] = {}
-    names: dict[str, str] = {}
+def _apply_layout(truth: Truth, layout: Layout, reader: MediaReader, findings: Findings) -> Truth:
+    """Drop the videos and labels that the layout skips, and merge different names of one video."""
+    skipped_videos = set(map(reader.identity, layout.skip_videos))
+    skipped_labels = set(map(name_key, layout.skip_labels))
+    first_names: dict[object, str] = {}
+    renamed: dict[str, str] = {}
     videos: dict[str, Listing] = {}
     for name, listing in truth.videos.items():
-        if (identity := reader.identity(name)) not in skipped:
-            names[name] = known = first.setdefault(identity, name)
+        identity = reader.identity(name)
+        if identity not in skipped_videos:
+            renamed[name] = first = first_names.setdefault(identity, name)
             with findings.collecting():
-                videos[known] = videos.setdefault(known, listing).merged(listing, name)
-    entries = [one for one in truth.entries if one.video in names and name_key(one.label) not in labels]
-    return Truth(
-        videos, [e if names[e.video] == e.video else replace(e, video=names[e.video]) for e in entries]
-    )
+                videos[first] = videos.setdefault(first, listing).merged(listing, name)
+    entries = [
+        replace(entry, video=renamed[entry.video])
+        for entry in truth.entries
+        if entry.video in renamed and name_key(entry.label) not in skipped_labels
+    ]
+    return Truth(videos, entries)
 
 
-def read_descriptions(path: Path, findings: Findings) -> dict[str, tuple[str, str]]:
-    """Each listed class's spelling and description, by its key."""
-    listed: dict[str, tuple[str, str]] = {}
-    if path.exists():
-        with findings.collecting():
-            sheet = read_sheet(Document.of(path), ["label"], findings, ["description"])
-            for row in sheet.rows:
-                with findings.collecting():
-                    label, description = sheet.text(row, "label"), row.cells.get("description", "")
-                    if listed.setdefault(name_key(label), (label, description))[1] != description:
-                        raise sheet.error(row, f"{label} has another description above. Keep one.")
-    return {key: one for key, one in listed.items() if is_class(key)}
+def _valid_instances(
+    truth: Truth, media: Mapping[str, Media], labels: Mapping[str, str], drop_bad: bool, findings: Findings
+) -> dict[str, list[Instance]]:
+    """Return each usable video's instances, in order of time and clipped to the video's end."""
+    instances = defaultdict(set)
+    for entry in truth.entries:
+        duration = media[entry.video].duration if entry.video in media else float("inf")
+        error = segment_error(entry, duration)
+        if error and drop_bad:
+            findings.warnings.append(
+                f"{entry.place}: left out, as it is empty, reversed or outside its video."
+            )
+        elif error:
+            findings.errors.append(f"{entry.place}: {error}, or set `drop_bad_instances` in params.yaml.")
+        else:
+            if entry.end > duration + _OVERRUN_TOLERANCE:
+                findings.warnings.append(
+                    f"{entry.place}: ends at {entry.end:g} s; cut to the video's {duration:g} s."
+                )
+            label, end = labels[name_key(entry.label)], min(entry.end, duration)
+            instances[entry.video].add(Instance(label=label, start=entry.start, end=end))
+    return {name: sorted(instances[name], key=lambda i: (i.start, i.end, i.label)) for name in media}
 
 
-def _remark_on_files(reader: MediaReader, listed: Mapping[str, Listing], findings: Findings) -> None:
-    findings.warnings += reader.passed_over()
-    if unlisted := reader.unlisted(listed):
-        findings.warnings.append(
-            f"{unlisted[0]}: not in the annotations, so not used ({len(unlisted)} such in all). "
-            "List a video that has no instance with an empty label, start and end."
-        )
+def _describe_draw(before: Dataset, after: Dataset) -> str:
+    test_videos = after.subset("test")
+    if not any(video.cut_from for video in after.videos):
+        return f"{len(test_videos)} videos are drawn for testing"
+    text = f"these are drawn for testing: {'; '.join(first_few([video.title for video in test_videos], 10))}"
+    lost = count_instances(before.videos) - count_instances(after.videos)
+    return f"{text}. The margins between stretches leave out {lost} instances" if lost > 0 else text
 
 
-def _remark_on_classes(dataset: Dataset, path: Path, findings: Findings) -> None:
+def _check_classes(dataset: Dataset, path: Path, findings: Findings) -> None:
+    """Report classes that are missing from a subset, and classes that are only codes."""
     effects: dict[Subset, str] = {"train": "novel in every split", "test": "left out of every mAP"}
     for subset, effect in effects.items():
-        annotated = dataset.annotated(subset)
+        annotated = dataset.annotated_classes(subset)
+        absent = ", ".join(first_few(set(dataset.classes) - annotated, 10))
         if not annotated and not findings.errors:
             findings.errors.append(f"{path}: no {subset} video has an instance. Add some.")
-        elif annotated and (others := [name for name in dataset.classes if name not in annotated]):
-            findings.warnings.append(
-                f"{path}: with no {subset} instance, these are {effect}: {', '.join(first_few(others, 10))}"
-            )
+        elif annotated and absent:
+            findings.warnings.append(f"{path}: with no {subset} instance, these are {effect}: {absent}")
     if codes := [name for name in dataset.classes if is_code(name) and name not in dataset.descriptions]:
         findings.warnings.append(
             f"{path}: novel classes need words, and these labels are codes. Describe each in classes.csv "
@@ -113,55 +145,33 @@ def _remark_on_classes(dataset: Dataset, path: Path, findings: Findings) -> None
         )
 
 
-def _exact_copies(dataset: Dataset) -> dict[str, str]:
-    trained = defaultdict(list)
-    for video in dataset.subset("train"):
-        trained[video.digest].append(video)
-    return copies_among(dataset, lambda video: trained[video.digest] if video.digest else [])
-
-
-def _what_was_drawn(before: Dataset, after: Dataset) -> str:
-    tested = after.subset("test")
-    if not any(video.cut_from for video in after.videos):
-        return f"{len(tested)} videos are drawn for testing"
-    lost = sum(len(one.instances) for one in before.videos) - sum(len(one.instances) for one in after.videos)
-    margins = f". The margins between stretches leave out {lost} instances" * (lost > 0)
-    return f"these are drawn for testing: {'; '.join(first_few([one.title for one in tested], 10))}{margins}"
-
-
-def read_folder(
-    root: Path, layout: Layout, needs: Needs, seed: int, probes: Probes, findings: Findings
-) -> Dataset:
-    """All that is sound of the dataset. It is fit for use only if `findings` gains no error."""
-    path = annotation_file(root, layout)
-    described = read_descriptions(in_any_case(root, "classes.csv"), findings)
+def _read_folder(root: Path, spec: DatasetSpec, cache: FileInfoCache, findings: Findings) -> Dataset:
+    layout, path = spec.layout, annotation_file(root, spec.layout)
+    described = read_descriptions(find_ignoring_case(root, "classes.csv"), findings)
     listed = read_annotations(root, layout, described, findings)
-    reader = MediaReader(root, layout, needs, probes)
-    _remark_on_files(reader, listed.videos, findings)
-    truth = _wanted(listed, layout, reader, findings)
-    glosses = read_descriptions(in_any_case(root, "descriptions.csv"), findings)
+    reader = MediaReader(root, layout, spec.needs, cache)
+    reader.warn_of_unused_files(listed.videos, findings)
+    truth = _apply_layout(listed, layout, reader, findings)
+    glosses = read_descriptions(find_ignoring_case(root, "descriptions.csv"), findings)
     require_few_classes(len({*map(name_key, {entry.label for entry in truth.entries}), *described}), root)
-    stated = any(video.subset for video in truth.videos.values())
-    subsets = stated_subsets(truth, findings) if stated else {}
-    if stated and not findings.errors:  # after an error, the unused videos may be the mistake: check them too
-        truth = Truth(
-            {name: truth.videos[name] for name in subsets}, [e for e in truth.entries if e.video in subsets]
-        )
 
-    missing = missing_parts(root, layout, needs)
-    findings.errors += [f"{place} is missing. Put {what} there." for place, what in missing.items()]
+    has_subsets = any(video.subset for video in truth.videos.values())
+    subsets: dict[str, Subset] = dict.fromkeys(truth.videos, "train")
+    if has_subsets:
+        subsets = stated_subsets(truth, findings)
+    if not findings.errors:  # After an error, check the unused videos too, since they may be the mistake.
+        entries = [entry for entry in truth.entries if entry.video in subsets]
+        truth = Truth({name: truth.videos[name] for name in subsets}, entries)
+
+    missing = _missing_parts(root, spec)
+    findings.errors += [
+        f"{part} is missing. Put {description} there." for part, description in missing.items()
+    ]
     media = {} if missing else reader.read_all(truth.videos, findings)
-    entries = sound_entries(path, truth, media, layout.drop_bad_instances, findings)
-
+    require_seconds(path, truth.entries, {name: media[name].duration for name in media})
     labels = spellings(entry.label for entry in truth.entries)
     labels |= {key: label for key, (label, _) in described.items()}
-    instances = defaultdict(set)
-    for entry in entries:
-        instances[entry.video].add(
-            Instance(label=labels[name_key(entry.label)], start=entry.start, end=entry.end)
-        )
-    if not stated:
-        subsets = dict.fromkeys(media, "train")
+    instances = _valid_instances(truth, media, labels, layout.drop_bad_instances, findings)
 
     labelled = {reader.identity(name) for name in listed.videos.keys() - listed.empty}
     dataset = Dataset(
@@ -174,19 +184,29 @@ def read_folder(
                 name=name,
                 subset=subsets[name],
                 is_background=reader.identity(name) not in labelled,
-                instances=tuple(sorted(instances[name], key=lambda one: (one.start, one.end, one.label))),
+                instances=tuple(instances[name]),
             )
             for name in sorted(media.keys() & subsets.keys(), key=lambda name: (name.casefold(), name))
         ),
     )
-    if not stated:
-        whole, dataset = dataset, with_drawn_test(dataset, layout.test_share, seed, layout.stretches)
-        findings.warnings.append(f"{path}: gives no subsets, so {_what_was_drawn(whole, dataset)}.")
+    if not has_subsets:
+        drawn = with_drawn_test(dataset, layout.test_share, spec.split_seed, layout.stretches)
+        findings.warnings.append(f"{path}: gives no subsets, so {_describe_draw(dataset, drawn)}.")
+        dataset = drawn
     if layout.validation_share:
-        dataset = with_drawn_test(dataset, layout.validation_share, seed, layout.stretches)
+        dataset = with_drawn_test(dataset, layout.validation_share, spec.split_seed, layout.stretches)
         findings.warnings.append(
-            f"{path}: validation_share is set, so training videos stand in for the test ones."
+            f"{path}: validation_share is set, so training videos replace the test ones."
         )
-    dataset = without_copies(dataset, _exact_copies(dataset), findings)
-    _remark_on_classes(dataset, path, findings)
+    dataset = without_copies(dataset, find_exact_copies(dataset), findings)
+    _check_classes(dataset, path, findings)
     return dataset
+
+
+def check_dataset(root: Path, spec: DatasetSpec, cache: FileInfoCache) -> tuple[Dataset | None, Findings]:
+    """Return as much of the dataset as could be read, and its problems. Use it only if there is no error."""
+    dataset, findings = None, Findings()
+    with findings.collecting():
+        require_parts(root, spec)
+        dataset = _read_folder(root, spec, cache, findings)
+    return dataset, findings
