@@ -1,20 +1,21 @@
-# Change any value for one run with `dvc exp run -S key=value`. docs/experiments.md says what each reruns.
-dataset: demo                           # a block under `datasets`
-splits: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]  # -S 'splits=[0]' for a quick run; more splits add to it
-ratios: [75, 50]                        # the percentage of classes that are base
+# Change any value for one run with `dvc exp run -S key=value`. docs/experiments.md says which stages each change reruns.
+dataset: demo                           # the name of a block under `datasets`
+splits: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]  # use -S 'splits=[0]' for a quick run; a later run of more splits reuses it
+ratios: [75, 50]                        # the percentage of classes that are base classes
 
 lambda_base: 0.5    # a proposal whose top base probability reaches this is a base instance
 lambda_retain: 0.5  # a proposal whose action presence score is below this is dropped
-n_coarse: 2         # classes kept for each video by the coarse step
-n_neg: 3            # negative classes in the projection's contrastive loss
+n_coarse: 2         # how many classes the coarse step keeps for each video
+n_neg: 3            # the number of negative classes in the projection's contrastive loss
 
-seed: 0             # of training
-split_seed: 0       # of generated class splits
+seed: 0             # the random seed of training
+split_seed: 0       # the random seed of generated class splits
 data_root: data     # a dataset's files are in <data_root>/<dataset>
 device: auto        # auto, cpu or cuda. Changing this, `workers` or `cluster` reruns nothing
-workers: null       # jobs at a time; null is as many as the cores, the memory and the GPUs' memory allow
+workers: null       # how many jobs run at once; null runs as many as the cores, the memory and the GPUs allow
 cluster: null       # host:port of a Ray cluster to send jobs to; see docs/performance.md
 
+# The prompts for CLIP's text encoder. {} stands for the class name.
 templates:
   single: The action of {}.
   fused:
@@ -30,80 +31,73 @@ templates:
 
 # The paper's settings for THUMOS'14. A dataset's block overrides them, section by section.
 defaults:
-  layout:                     # of the dataset's folder; see docs/datasets.md
+  layout:                     # what is in the dataset's folder; see docs/datasets.md
     annotations: null         # null finds annotations.csv, another annotations.* or annotations/
     videos: videos
-    test_share: 0.3           # of the videos, when the annotations give no subsets
-    validation_share: 0       # above 0, this share of the training videos is scored in place of the test videos
-    fps: null                 # of folders of frames, where the annotations give none
+    test_share: 0.3           # the share of videos held out for testing, if the annotations give no subsets
+    validation_share: 0       # if above 0, this share of the training videos is scored in place of the test videos
+    stretches: null           # false holds out only whole videos, never parts of long ones; null is true unless resize_steps is set
+    fps: null                 # the frame rate of folders of frames, if the annotations give none
     skip_videos: []
     skip_labels: []
-    drop_bad_instances: false # leave out, and do not stop at, instances that are empty or outside their video
-    max_unusable_share: 0     # of videos that may be missing or faulty, and are then left out
-  features:                   # see docs/features.md
-    image: clip               # clip or files
-    video: clip               # clip, xclip or files
+    drop_bad_instances: false # true skips instances that are empty or outside their video, instead of stopping
+    max_unusable_share: 0     # up to this share of the videos may be missing or faulty; they are skipped
+  features:                   # see docs/datasets.md
+    image: clip               # the features that are compared with class names: clip or files
+    video: clip               # the detector's input: clip, xclip or files
     clip: {model: ViT-B-16-quickgelu, pretrained: openai, fps: 10, precision: auto}  # any open_clip model; it also encodes text
     video_clip: null          # another open_clip model for `video: clip`, given like `clip`
     xclip: {model: microsoft/xclip-base-patch32, fps: 8, window: 8, stride: 4}
-    frame: whole              # or centre: the central square alone, as CLIP itself crops
+    frame: whole              # whole encodes all of the frame; centre encodes only its central square, as CLIP does
     image_files: null
     video_files: null
   network:
-    change_gain: 0            # weight of the video features' change over time in the input; 0 leaves it out
+    change_gain: 0            # the input also holds the features' change over time, multiplied by this; 0 leaves it out
     resize_steps: null        # resample every video to this many steps
     width: 512
     heads: 4
-    levels: 6                 # or auto: as many as the longest training instance needs
-    window: 19                # of local attention, in steps of its level
+    levels: 6                 # the levels of the feature pyramid; auto uses as many as the longest training instance needs
+    window: 19                # the window of local attention, in time steps of each level
     global_last_level: false
     position_encoding: false
     channel_dropout: 0.2
     drop_path: 0.1
     classifier: true          # the conventional classifier of base classes
     predictor: true           # the action presence predictor
-    backbone: null            # your own in place of ActionFormer; see docs/extending.md
+    backbone: null            # a backbone of your own, to replace ActionFormer; see docs/extending.md
     extra_heads: {}
-    bf16: true                # compute in bfloat16 on a device that does so natively
+    bf16: true                # compute in bfloat16 if the device supports it natively
   schedule:
-    epochs: 35                # of one crop from each video; or auto: as long as the labelled data needs
-    warmup_epochs: 5          # at most half of the run
+    epochs: 35                # an epoch takes one crop from each video; auto trains as long as the labelled data needs
+    warmup_epochs: 5          # the warm-up never takes more than half of training
     batch_size: 2
     learning_rate: 0.0001
     weight_decay: 0.05
-    weight_average: 0.999     # decay of the moving average that is evaluated
+    weight_average: 0.999     # the decay of the weights' moving average (EMA), which is the model that is evaluated
   supervision:
-    crop_steps: 2304          # or auto: twice the longest training instance
-    min_instance_share: 0     # training leaves out instances up to this share of their video
-    initial_positives: 100    # start of the running mean that divides the losses
+    crop_steps: 2304          # the length of a training crop; auto is twice the longest training instance
+    min_instance_share: 0     # training skips instances that cover at most this share of their video
+    initial_positives: 100    # the first value of the running mean of positives, which normalizes the losses
     label_smoothing: 0
     diou_weight: 1
-    aps_target: tiou          # tiou, classification or mean
-    look_swap: 0              # the share of crops that take on another video's look; see docs/improvements.md
+    aps_target: tiou          # the target of the action presence score: tiou, classification or mean
   decoding:
-    text: fused               # single template; fused templates; described: those and a description
+    text: fused               # single uses one template, fused averages all of them, and described adds the class's gloss
     fine: true                # false gives every proposal all the coarse classes
-    decoder: paper            # paper; authors (their code's); fusion (our best); clip (no training); see docs/improvements.md
-    without: []               # parts of fusion and clip to leave out
+    decoder: paper            # paper, authors (as their code does it), fusion (our best) or clip (no training); see docs/method.md
+    without: []               # terms that fusion and clip leave out: motion, kinds, detector, probe, lengths, exclusion
     nms_sigma: 0.5
-    voting_tiou: 0.7
+    voting_tiou: 0.7          # a detection's bounds are averaged with the candidates that overlap it by this much
     min_score: 0.001
-    max_detections: 2000      # for each video
-    limit_seconds: null       # if set, a longer video may have max_detections for each so many seconds
-    # Switches on the paper's decoding, all off. docs/improvements.md says what each does.
-    base_competes: false
-    soft_routing: false
-    proposal_scores: false
-    projection: true
-    clip_for_base: false
-    logit_scale: 100
+    max_detections: 2000      # the limit for each video
+    limit_seconds: null       # if set, a longer video may have max_detections for every limit_seconds of its length
   scoring:
     tiou: [0.3, 0.4, 0.5, 0.6, 0.7]
 
-# DVC tracks each section apart, so a block lists all seven, even the empty ones.
+# Each block must list all seven sections, even the empty ones.
 datasets:
   demo:
-    source: rendered          # from recipe.yaml in the dataset's folder
+    source: rendered          # the videos are rendered from recipe.yaml in the dataset's folder
     benchmark: null
     layout: {}
     features: {clip: {model: ViT-B-32-quickgelu, fps: 2}}
@@ -113,7 +107,7 @@ datasets:
     decoding: {max_detections: 30}
     scoring: {}
   custom:
-    source: folder            # videos/ and annotations.csv
+    source: folder            # the folder holds videos/ and annotations.csv
     benchmark: null
     layout: {}
     features: {image: clip, video: clip, clip: {model: ViT-B-32-quickgelu, fps: 4}}
@@ -127,7 +121,7 @@ datasets:
     benchmark: thumos14       # requires the published splits, and shows the paper's figures in the report
     layout:
       annotations: annotations/thumos14.json
-      skip_videos: [video_test_0000270, video_test_0001292]  # wrongly annotated, and not at all
+      skip_videos: [video_test_0000270, video_test_0001292]  # the first has wrong annotations, and the second has none
       drop_bad_instances: true
     features:
       image: clip
@@ -146,7 +140,7 @@ datasets:
     layout:
       annotations: annotations/anet1.3_tsp_filtered.json
       drop_bad_instances: true
-      max_unusable_share: 0.25  # copies differ in which videos survive
+      max_unusable_share: 0.25  # each copy of this dataset lacks different videos
     features:
       image: clip
       video: files
@@ -160,7 +154,7 @@ datasets:
     scoring: {tiou: [0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95]}
 
 # Each model overrides keys of `network`, `schedule` and `supervision`, or `n_neg` or `seed`.
-# Every group is one set of stages. Tables I and II need `main` alone.
+# Each group has its own training stages. Tables I and II need only the group `main`.
 models:
   main:
     ov: {}
@@ -174,8 +168,8 @@ models:
     zs_3_negatives: {classifier: false, predictor: false, n_neg: 3}
     zs_4_negatives: {classifier: false, predictor: false, n_neg: 4}
 
-# Our best combination, written like a row. `export` trains it on every class, and `mgca detect` decodes by it.
-# Its model must be one that the table `improvements` can read.
+# Our best settings, written like a row. The exported model is trained on every class with them, and `mgca detect` uses them.
+# The model must be in `main` or in the group of the table `improvements`.
 best:
   model: ov
   decoder: fusion
@@ -282,17 +276,11 @@ tables:
       - {name: whole video, decoder: whole_video}
       - {name: plain windows, decoder: plain_windows}
       - {name: random scores, decoder: random}
-      - {name: base competes, base_competes: true}
-      - {name: soft routing, soft_routing: true}
-      - {name: by proposal, proposal_scores: true}
-      - {name: no projection, projection: false}
-      - {name: CLIP for base, clip_for_base: true}
-      - {name: all switches, base_competes: true, soft_routing: true, proposal_scores: true, clip_for_base: true, logit_scale: 50}
       - {name: zs MGCA-Net, task: zs}
       - {name: zs best, task: zs, best: true}
       - {name: zs by names, task: zs, best: true, text: fused, against: zs best}
 
-# Each threshold takes these values in turn, while the other keeps its own.
+# The stage `sweep` tries these values for one threshold at a time, and leaves the other as it is set above.
 sweep:
   lambda_base: [0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.9]
   lambda_retain: [0, 0.2, 0.3, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9]

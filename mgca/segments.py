@@ -1,4 +1,4 @@
-"""Labelled segments as columns, and their overlap."""
+"""Labelled time segments, stored as columns, and functions that measure and find their overlaps."""
 
 from bisect import bisect
 from collections.abc import Sequence
@@ -9,53 +9,56 @@ import numpy as np
 
 
 def tiou(start_a: np.ndarray, end_a: np.ndarray, start_b: np.ndarray, end_b: np.ndarray) -> np.ndarray:
-    """Temporal intersection over union, element by element. Two empty segments have none."""
+    """Compute the temporal intersection over union, element by element. It is 0 for two empty segments."""
     overlap = np.maximum(np.minimum(end_a, end_b) - np.maximum(start_a, start_b), 0)
     return overlap / np.maximum((end_a - start_a) + (end_b - start_b) - overlap, 1e-12)
 
 
 def ranks_within(groups: np.ndarray) -> np.ndarray:
-    """For sorted group numbers, each element's place in its group: [4, 4, 7] gives [0, 1, 0]."""
+    """Return each element's position in its group, for sorted `groups`: [4, 4, 7] gives [0, 1, 0]."""
     return np.arange(len(groups)) - np.searchsorted(groups, groups)
 
 
-def spans(first: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """All pairs (i, j) with `first[i] <= j < stop[i]`, in order."""
+def expand_ranges(first: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return all pairs (i, j) with `first[i] <= j < stop[i]`, in order."""
     counts = np.maximum(stop - first, 0)
-    owner = np.repeat(np.arange(len(first)), counts)
-    return owner, np.arange(len(owner)) + np.repeat(first + counts - counts.cumsum(), counts)
+    index = np.repeat(np.arange(len(first)), counts)
+    return index, np.arange(len(index)) + np.repeat(first + counts - counts.cumsum(), counts)
 
 
 def overlapping(
     start_a: np.ndarray, end_a: np.ndarray, start_b: np.ndarray, end_b: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """All pairs (a, b) that overlap, for two lists in order of start. No other pair is formed."""
-    # Of two segments that overlap, one starts within the other.
-    outer_a, inner_b = spans(np.searchsorted(start_b, start_a), np.searchsorted(start_b, end_a))
-    outer_b, inner_a = spans(np.searchsorted(start_a, start_b, side="right"), np.searchsorted(start_a, end_b))
+    """Return the indices (a, b) of all overlapping pairs. Both lists must be sorted by start."""
+    # If two segments overlap, one starts inside the other. So no other pair needs to be formed.
+    outer_a, inner_b = expand_ranges(np.searchsorted(start_b, start_a), np.searchsorted(start_b, end_a))
+    outer_b, inner_a = expand_ranges(
+        np.searchsorted(start_a, start_b, side="right"), np.searchsorted(start_a, end_b)
+    )
     return np.concatenate([outer_a, inner_a]), np.concatenate([inner_b, outer_b])
 
 
 def lanes(start: np.ndarray, end: np.ndarray) -> list[int]:
-    """For each segment in turn, the first lane in which it overlaps nothing."""
-    places = []
-    filled: list[tuple[list[float], list[float]]] = []  # each lane's starts and ends, which both ascend
+    """Assign each segment, in turn, to the first lane of a timeline in which it overlaps no other."""
+    assigned = []
+    filled: list[tuple[list[float], list[float]]] = []  # Each lane has its sorted starts and its sorted ends.
     for first, last in zip(start.tolist(), end.tolist(), strict=True):
         for lane in count():
             if lane == len(filled):
                 filled.append(([], []))
             starts, ends = filled[lane]
-            if (at := bisect(ends, first)) == len(ends) or last <= starts[at]:
+            position = bisect(ends, first)
+            if position == len(ends) or last <= starts[position]:
                 break
-        starts.insert(at, first)
-        ends.insert(at, last)
-        places.append(lane)
-    return places
+        starts.insert(position, first)
+        ends.insert(position, last)
+        assigned.append(lane)
+    return assigned
 
 
 @dataclass(frozen=True)
 class Segments:
-    """True instances or detections. Videos and labels are indices into lists that the caller holds."""
+    """A table of true instances or of detections. Videos and labels are indices into lists that the caller holds."""
 
     video: np.ndarray
     label: np.ndarray

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -8,11 +9,10 @@ from hypothesis import settings as with_settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from mgca.decoding import nms, ours, paper
+from mgca.decoding import nms
 from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
 from mgca.decoding.nms import suppress
-from mgca.decoding.ours import route_weights
 from mgca.decoding.paper import Route, mil_scores, route, softmax
 from mgca.features.streams import Stream
 from mgca.features.text import ClassTexts
@@ -99,6 +99,12 @@ def test_without_a_classifier_base_classes_are_named_by_text():
     assert_allclose(decoded(proposals((0, 4, 0.5, 1, 0), classifier=False), ALL), [(0, 0, 4, 0.5)], rtol=1e-5)
 
 
+def test_the_fine_step_uses_the_projection():
+    plain = evidence(proposals((4, 8, 1, 1, 0)))
+    biased = replace(plain, projection=plain.projection | {"up.bias": np.eye(4)[2]})
+    assert [decode(given, NOVEL, decoding()).label[0] for given in (plain, biased)] == [1, 2]
+
+
 def test_the_single_template_is_its_own_text():
     found, swapped = proposals((4, 8, 1, 1, 0), classifier=False), np.eye(4)[[0, 3, 2, 1]]
     assert [decoded(found, NOVEL, swapped, text=text)[0, 0] for text in ("fused", "single")] == [1, 3]
@@ -155,7 +161,7 @@ def plain_soft_nms(rows, settings):
 
 @given(st.integers(0, 10**6), st.integers(0, 60), st.integers(1, 30), st.sampled_from([0.001, 0.2]))
 def test_soft_nms_equals_a_plain_loop(seed, count, limit, least):
-    piece, band = (1, 4) if seed % 2 else (nms._PIECE, nms._SMALLEST_BAND)
+    piece, band = (1, 4) if seed % 2 else (nms._CHUNK_FACTOR, nms._MIN_BAND_SIZE)
     rng = np.random.default_rng(seed)
     starts = rng.uniform(0, 10, count)
     rows = [
@@ -163,7 +169,7 @@ def test_soft_nms_equals_a_plain_loop(seed, count, limit, least):
         for start in starts
     ]
     settings = decoding(max_detections=limit, min_score=least)
-    with patch.multiple(nms, _PIECE=piece, _SMALLEST_BAND=band):
+    with patch.multiple(nms, _CHUNK_FACTOR=piece, _MIN_BAND_SIZE=band):
         assert_allclose(rows_of(suppress(segments(*rows), settings)), plain_soft_nms(rows, settings))
 
 
@@ -176,11 +182,9 @@ def random_proposals(rng, count, **heads):
 
 TENTHS = st.integers(0, 10).map(lambda tenths: tenths / 10)
 HEADS = st.fixed_dictionaries({"classifier": st.booleans(), "predictor": st.booleans()})
-SWITCHES = ("fine", "base_competes", "soft_routing", "proposal_scores", "projection", "clip_for_base")
 SETTINGS = st.fixed_dictionaries(
     {"lambda_base": TENTHS, "lambda_retain": TENTHS, "n_coarse": st.integers(1, 5)}
-    | {"decoder": st.sampled_from(["paper", "open", "authors", "clip"])}
-    | dict.fromkeys(SWITCHES, st.booleans())
+    | {"decoder": st.sampled_from(["paper", "fusion", "authors", "clip"]), "fine": st.booleans()}
 )
 
 
@@ -199,20 +203,11 @@ def test_every_detection_is_inside_its_video_and_starts_before_it_ends(
 @given(st.integers(0, 10**6), HEADS, TENTHS, TENTHS)
 def test_routing_puts_each_proposal_in_exactly_one_place(seed, heads, lambda_retain, lambda_base):
     found = random_proposals(np.random.default_rng(seed), 30, **heads)
-    as_base, as_novel = route_weights(found, decoding(lambda_retain=lambda_retain, lambda_base=lambda_base))
     for row, place in enumerate(route(found, lambda_retain, lambda_base)):
         dropped = heads["predictor"] and found.presence[row, 0] < lambda_retain
         base = not dropped and heads["classifier"] and found.base_probability[row, 0] >= lambda_base
         novel = not dropped and not base
         assert [place == one for one in Route] == [dropped, base, novel]
-        assert (as_base[row].sum(), as_novel[row]) == (found.base_probability[row].sum() * base, novel)
-
-
-@given(st.integers(0, 10**6), HEADS, TENTHS, st.booleans(), st.sampled_from([ALL, NOVEL]))
-def test_our_decoding_with_no_switch_is_the_paper_s(seed, heads, lambda_base, fine, vocabulary):
-    seen = evidence(random_proposals(np.random.default_rng(seed), 30, **heads))
-    settings = decoding(lambda_base=lambda_base, fine=fine)
-    assert_allclose(*(rows_of(one.decode(seen, vocabulary, settings)) for one in (ours, paper)))
 
 
 def by_the_authors(*rows):
@@ -234,6 +229,6 @@ def test_the_authors_round_bounds_down_to_frames_and_give_both_classes_where_non
     assert by_the_authors((4.1, 4.9, 0.5))[:, 0].tolist() == [1, 2]
 
 
-def test_the_authors_let_a_proposal_under_the_least_score_vote():
+def test_the_authors_let_a_proposal_below_min_score_vote():
     found = by_the_authors((4, 8, 0.0015), (4, 7, 0.0005))
     assert_allclose(found, [(1, 4, 7.75, 0.0015 * 0.3)], rtol=1e-5)

@@ -1,11 +1,15 @@
 import re
+from pathlib import Path
 
 import pytest
 import yaml
 from builders import paper_model, params, raw_params
 
 from mgca.config.params import Params
+from mgca.config.shipped import SHIPPED_PARAMS, load_folder_params
 from mgca.errors import InputError
+
+STORED = Path(__file__).parent / "stored"
 
 
 def load(tmp_path, changes):
@@ -40,7 +44,7 @@ def test_a_row_overrides_the_top_level():
 
 
 @pytest.mark.parametrize("changes", [{}, {"best.without": ["exclusion"]}])
-def test_with_no_against_a_row_that_leaves_a_part_out_is_against_the_row_that_keeps_it(changes):
+def test_a_row_with_without_is_compared_with_the_complete_row_by_default(changes):
     rows = raw_params()["tables"]["improvements"]["rows"]
     for row in rows:
         row.pop("against", None)
@@ -77,6 +81,22 @@ def test_a_row_keeps_the_value_that_it_is_named_for():
     )
 
 
+def test_the_best_rows_are_what_is_exported_and_may_override_it():
+    shipped = params({"best.nms_sigma": 0.7})
+    rows = {row.name: row.setup for row in shipped.tables["improvements"].rows}
+    assert rows["best"] == shipped.best
+    assert (rows["zs best"].model, rows["zs best"].decoding.nms_sigma) == ("ov", 0.7)
+    assert rows["best by names"].decoding == shipped.best.decoding.model_copy(update={"text": "fused"})
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"), [(None, [True, False]), (False, [False, False]), (True, [True, True])]
+)
+def test_stretches_are_held_out_by_default_unless_the_network_resizes_videos(value, expected):
+    changes = [{"dataset": name, "defaults.layout.stretches": value} for name in ("custom", "activitynet")]
+    assert [params(change).layout.stretches for change in changes] == expected
+
+
 def test_a_number_that_pyyaml_takes_for_text_is_a_number(tmp_path):
     assert (
         load(tmp_path, {"models.main.ov": {"learning_rate": "1e-4"}})
@@ -102,10 +122,10 @@ def test_a_number_that_pyyaml_takes_for_text_is_a_number(tmp_path):
         ),
         (
             {"tables.n_coarse.rows": [{"name": "a"}, {"name": "b", "against": "c"}]},
-            "row 2: against names c, which is no other row of this table with the task zs. Use one of a",
+            "row 2: against names c, but no other row of this table has that name and the task zs. Use one of a",
         ),
-        ({"tables.n_coarse.rows": [{"name": "a", "against": "a"}]}, "against names a, which is no other row"),
-        ({"tables.n_coarse.rows": [{"task": "ov"}, {"against": "ov"}]}, "with the task zs. Remove it"),
+        ({"tables.n_coarse.rows": [{"name": "a", "against": "a"}]}, "against names a, but no other row"),
+        ({"tables.n_coarse.rows": [{"task": "ov"}, {"against": "ov"}]}, "the task zs. Remove it"),
         ({"tables.n_coarse.group": "other"}, "group must be one of"),
         ({"tables.zero_shot": {"group": "main", "task": "zs", "rows": [{}]}}, "the name zero_shot is taken"),
         ({"tables": {"../up": {"group": "main", "task": "zs", "rows": [{}]}}}, "use letters, digits"),
@@ -133,6 +153,10 @@ def test_a_number_that_pyyaml_takes_for_text_is_a_number(tmp_path):
         ({"datasets.custom.network": {"widht": 8}}, "datasets.custom.network.widht: unknown key"),
         ({"tables.n_coarse.rows": [{"name": False}]}, "Put it in quotes"),
         ({"tables.n_coarse.rows": [{"decoder": "authors", "fine": False}]}, "always takes the fine step"),
+        ({"best.model": "gone"}, "best: model gone is not under"),
+        ({"best.epochs": 5}, "best: epochs is a training key"),
+        ({"best.without": ["prob"]}, "without"),
+        ({"tables.heads.rows": [{"best": "yes please"}]}, "best must be true or false"),
         ({"lambda_base": 1.5}, "lambda_base: Input should be less than or equal to 1, not 1.5"),
         ({"lambda_base": True}, "lambda_base: give a number"),
         ({"n_neg": 2.5}, "n_neg: Input should be a valid integer"),
@@ -171,4 +195,66 @@ def test_params_cannot_run_code(tmp_path):
     ],
 )
 def test_a_row_that_asks_for_more_classes_than_there_are_cannot_apply(table, base, novel, misfits):
-    assert [row.misfit(base, novel) for row in params().tables[table].rows] == misfits
+    assert [row.why_not_applicable(base, novel) for row in params().tables[table].rows] == misfits
+
+
+@pytest.mark.parametrize("version", [3, 4])
+def test_the_params_of_an_earlier_release_skip_the_switches_rows_with_one_note(version, capsys):
+    old = load_folder_params(STORED / f"version{version}/params.yaml")
+    [note] = capsys.readouterr().err.splitlines()
+    assert "base competes, soft routing, by proposal, no projection, CLIP for base, all switches" in note
+    new = load_folder_params(SHIPPED_PARAMS)
+    assert not capsys.readouterr().err
+    assert [row.name for row in old.tables["improvements"].rows] == [
+        row.name for row in new.tables["improvements"].rows
+    ]
+    assert Params(old.declared).tables == old.tables
+
+
+def test_rows_after_the_skipped_ones_keep_their_numbers_in_messages(tmp_path):
+    text = (STORED / "version3/params.yaml").read_text(encoding="utf-8")
+    (tmp_path / "params.yaml").write_text(
+        text.replace("name: zs by names,", "name: x, txet: fused,"), encoding="utf-8"
+    )
+    with pytest.raises(InputError, match="improvements, row 23: txet"):
+        Params.load(tmp_path / "params.yaml")
+
+
+def test_a_retired_setting_that_is_off_is_accepted_anywhere():
+    changed = params(
+        {
+            "datasets.custom.decoding.logit_scale": 100.0,
+            "best.projection": True,
+            "models.main.ov.look_swap": 0,
+            "timelines.rows": [{"soft_routing": False}],
+        }
+    )
+    assert (changed.best, changed.models) == (params().best, params().models)
+
+
+def test_a_part_may_have_a_key_with_the_name_of_a_switch():
+    best = params({"best.decoder": {"use": "my.decoder", "logit_scale": 50}}).best
+    assert best.decoding.decoder.keys == {"logit_scale": 50}
+
+
+SOFT_ROUTING = {"name": "soft routing", "soft_routing": True}
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"defaults.decoding.base_competes": True}, "defaults.decoding: .* base_competes.*decoder: fusion"),
+        ({"datasets.thumos14.decoding.projection": False}, "datasets.thumos14.decoding: .* projection"),
+        ({"defaults.supervision.look_swap": 0.25}, "defaults.supervision: .* look_swap. Delete"),
+        ({"models.main.ov.look_swap": 0.25}, "models.main.ov: .* look_swap. Delete"),
+        ({"best.logit_scale": 50, "best.clip_for_base": True}, "best: .* clip_for_base, logit_scale"),
+        ({"tables.heads.rows": [{}, SOFT_ROUTING]}, "tables.heads, row 2: .* soft_routing"),
+        ({"tables.improvements.rows": [{}, SOFT_ROUTING | {"n_coarse": 1}]}, "row 2: .* soft_routing"),
+        ({"tables.improvements.rows": [SOFT_ROUTING]}, "tables.improvements: every row .* Delete the table"),
+        ({"results.zero_shot.rows": [{"proposal_scores": True}]}, "zero_shot, row 1: .* proposal_scores"),
+        ({"timelines.rows": [{"decoder": "open"}]}, "timelines, row 1: `decoder: open` .*decoder: fusion"),
+    ],
+)
+def test_a_retired_setting_that_is_on_is_refused_with_the_upgrade_step(changes, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        load(tmp_path, changes)

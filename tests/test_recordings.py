@@ -223,19 +223,19 @@ def test_soft_nms_forms_pairs_in_proportion_to_the_length(scores, monkeypatch):
         return pairs
 
     monkeypatch.setattr(nms, "overlapping", counted)
-    monkeypatch.setattr(nms, "_SMALLEST_BAND", 64)
+    monkeypatch.setattr(nms, "_MIN_BAND_SIZE", 64)
     for seconds in (300, 2400):
         counts.append(0)
         nms.suppress(windows(seconds, scores), decoding(min_score=0.25, max_detections=NO_LIMIT))
     assert counts[1] < 2.5 * 8 * counts[0]  # Quadratic work would take 64 times as much.
 
 
-def test_dropping_a_long_video_s_faint_guesses_keeps_the_others_and_their_scores(monkeypatch):
+def test_dropping_a_long_video_s_weak_candidates_keeps_the_others_and_their_scores(monkeypatch):
     pairs = windows(600, lambda count: np.random.default_rng(0).normal(-3, 3, count))
     settings = decoding(voting_tiou=0.9, max_detections=NO_LIMIT)
-    thinned = scan.detections(pairs, settings)
-    monkeypatch.setattr(scan, "_ROOM", 10**9)
-    whole = scan.detections(pairs, settings)
+    thinned = scan.to_detections(pairs, settings)
+    monkeypatch.setattr(scan, "_CROWDED", 10**9)
+    whole = scan.to_detections(pairs, settings)
     assert len(thinned) < len(whole)
     assert_allclose(thinned.score, whole.score[whole.score >= 0.05])
 

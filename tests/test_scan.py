@@ -14,7 +14,6 @@ from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
 from mgca.detect.model_file import ModelFile
 from mgca.detect.shortlist import CUT, without_repeats
-from mgca.errors import InputError
 from mgca.features import kinds, streams
 from mgca.features import spans as spans_module
 from mgca.features.spans import Spans, Track, change_by_step
@@ -119,7 +118,7 @@ def test_a_long_video_gives_every_instance():
     assert len(answers(evidence_of(stream(([1] * 2 + [NOTHING] * 2) * 900)), [1])) == 900
 
 
-def test_of_a_state_and_an_activity_that_look_alike_motion_says_which_leads():
+def test_motion_tells_a_state_from_an_activity_that_looks_the_same():
     texts = replace(TEXTS, fused=AXES[[1, 1, 2, 3]], kinds=np.eye(3, dtype="f4")[[1, 2, 0, 0]])
     values = stream([NOTHING] * 3 + [1] * 4 + [NOTHING] * 8 + [1] * 4 + [NOTHING] * 3).values.copy()
     values[60:76:2, 3] += 0.2
@@ -127,7 +126,7 @@ def test_of_a_state_and_an_activity_that_look_alike_motion_says_which_leads():
     assert [found[found[:, 1] < 10][0, 0], found[found[:, 1] > 10][0, 0]] == [0, 1]
 
 
-def test_each_name_reads_its_best_tile():
+def test_each_name_uses_its_best_tile():
     action, empty = stream([NOTHING] * 2 + [1] * 3 + [NOTHING] * 2), stream([NOTHING] * 7)
     tiles = np.stack([empty.values, empty.values, action.values], axis=1)
     wide = Stream(unit(tiles.mean(axis=1)), action.clock, tiles)
@@ -139,7 +138,7 @@ def fitted(seconds, *instances, classes=1):
     return fit_probe([(stream(seconds), truth)] * 5, classes)
 
 
-def test_the_probe_s_facts_by_hand():
+def test_the_probe_s_statistics_by_hand():
     probe = fitted([0] * 4 + [1] * 6, (0, 0, 4), (1, 4, 6), (0, 5, 9), classes=2)
     assert_allclose(np.exp(probe.log_seconds), [4, 2], rtol=1e-6)
     assert_allclose([probe.exclusive, probe.adjoining], [[8 / 9], [1 / 3]])
@@ -186,7 +185,7 @@ def test_a_new_name_that_clip_sees_is_found_whatever_the_detector_says(probe, fo
     assert_allclose(answers(shown, [1], "fusion")[:, :3], [(1, 5, 8)], atol=0.5)
 
 
-def test_a_base_class_claims_its_time_unless_classes_overlap_or_the_name_is_its_synonym():
+def test_a_base_class_excludes_a_new_name_unless_classes_overlap_or_they_are_synonyms():
     image, found = stream([NOTHING] * 2 + [0] * 8 + [NOTHING] * 2), proposed((2, 6, 0.9, 0.9))
 
     def start(cosine, asked, probe=IN_A_ROW):
@@ -199,20 +198,20 @@ def test_a_base_class_claims_its_time_unless_classes_overlap_or_the_name_is_its_
     assert max(start(0.95, [1]), start(0.8, [1], replace(IN_A_ROW, exclusive=np.zeros(1)))) < 3
 
 
-def test_working_in_portions_changes_nothing(monkeypatch):
+def test_the_batch_size_changes_nothing(monkeypatch):
     rng = np.random.default_rng(0)
     image = Stream(unit(rng.normal(0, 0.05, (300, 6)).astype("f4") + AXES[5]), Clock(0.125, 0.25))
     shown = evidence_of(image, proposed((5, 8, 0.9, 0.9), (40, 50, 0.5, 0.2)), APART)
     whole = answers(shown, [0, 1, 2, 3], "fusion", cut=0.1)
     for module, name in (
-        (scan, "_CELLS_AT_ONCE"),
+        (scan, "_SCORES_PER_BATCH"),
         (spans_module, "_CELLS_IN_CACHE"),
         (spans_module, "_STEPS_AT_ONCE"),
         (streams, "_BLOCK"),
-        (fusion, "_SPANS_AT_ONCE"),
+        (fusion, "_SPANS_PER_BATCH"),
     ):
         monkeypatch.setattr(module, name, 100)
-    monkeypatch.setattr(scan, "_FEWEST_AT_ONCE", 1)
+    monkeypatch.setattr(scan, "_MIN_NAMES_PER_BATCH", 1)
     monkeypatch.setattr(spans_module, "_CHANNELS_AT_ONCE", 4)
     assert_allclose(answers(shown, [0, 1, 2, 3], "fusion", cut=0.1), whole, atol=1e-3)
 
@@ -221,8 +220,37 @@ def test_a_model_file_holds_its_probe(tmp_path):
     replace(ModelFile.load(stored("model", 2)), probe=APART).save(tmp_path / "model")
     for name, value in vars(ModelFile.load(tmp_path / "model").probe).items():
         assert_allclose(value, getattr(APART, name))
-    with pytest.raises(InputError, match="needs a probe"):
-        answers(evidence_of(stream([0])), [0], "fusion")
+
+
+@pytest.mark.parametrize("classifier", [True, False])
+def test_a_model_with_no_probe_finds_trained_and_new_names(classifier):
+    found = proposed((5, 8, 0.9, 0.9), (13, 16, 0.3, 0.01))
+    if not classifier:
+        found = replace(
+            found, base_class=found.base_class[:, :0], base_probability=found.base_probability[:, :0]
+        )
+    image = stream([NOTHING] * 5 + [0] * 3 + [NOTHING] * 5 + [1] * 3 + [NOTHING] * 5)
+    shown = replace(evidence_of(image, found, APART), probe=None)
+    assert_allclose(
+        sorted(answers(shown, [0, 1, 2], "fusion")[:, :3].tolist()), [(0, 5, 8), (1, 13, 16)], atol=0.5
+    )
+
+
+@pytest.mark.parametrize("decoder", ["paper", "authors", "fusion"])
+def test_an_open_set_question_has_no_limit_and_finds_no_absent_name(decoder):
+    found = proposed(*((start, start + 2, 0.9, 0.9) for start in range(0, 400, 4)))
+    shown = evidence_of(stream(([0] * 2 + [NOTHING] * 2) * 100), found, APART)
+    found = without_repeats(
+        decode(shown, np.arange(2), decoding(decoder=decoder, max_detections=30).for_open_set())
+    )
+    assert found.label[found.score >= CUT].tolist() == [0] * 100
+
+
+def test_a_short_list_drops_what_repeats_a_better_detection():
+    found = segments(
+        (0, 0, 0, 10, 0.9), (0, 0, 2, 3, 0.8), (0, 1, 0, 10, 0.7), (0, 0, 9, 14, 0.6), (0, 0, 0, 60, 0.5)
+    )
+    assert without_repeats(found).score.tolist() == [0.9, 0.7, 0.6]
 
 
 def test_the_baselines_by_hand():

@@ -1,10 +1,11 @@
 """Files that earlier releases wrote must open, whole.
 
-Versions 1 and 2 in `stored/` are of synthetic features. Version 3 is from `mgca train` in release 0.3.0, with
+Versions 1, 2 and 4 in `stored/` were made from synthetic features. Version 3 is from `mgca train` in release 0.3.0, with
 CLIP and a narrow network, on videos that were rendered as the demo's are.
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,11 +24,12 @@ from mgca.data.findings import Findings
 from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
 from mgca.detect.model_file import ModelFile
+from mgca.detect.shortlist import without_repeats
 from mgca.errors import InputError
 from mgca.features.store import load_features
 from mgca.features.text import ClassTexts
 from mgca.io.files import copy_file
-from mgca.io.storage import PROJECTION
+from mgca.io.storage import MODEL, PROJECTION, Format
 from mgca.model.files import load_detector, rebuild_detector
 from mgca.model.probe import Probe
 from mgca.model.proposals import Proposals
@@ -39,7 +41,7 @@ FIRST = Path(__file__).parent / "stored" / "version1"
 THIRD = FIRST.with_name("version3")
 
 
-VERSIONS = pytest.mark.parametrize("version", [1, 2])
+VERSIONS = pytest.mark.parametrize("version", [1, 2, 4])
 
 
 def stored(kind, version=1):
@@ -51,7 +53,7 @@ def test_a_detector_and_a_model_still_give_their_proposals(version):
     features = load_features(stored("features", version), SYNTHETIC)
     model = ModelFile.load(stored("model", version))
     card, expected = model.card, Proposals.load(stored("proposals", version))
-    assert card.clip.frame == "centre"
+    assert card.clip.frame == ("whole" if version == 4 else "centre")
     for detector in (
         load_detector(stored("detector", version), SYNTHETIC, "cpu"),
         rebuild_detector(card.network, card.inputs, card.classes, model.detector, "cpu"),
@@ -61,18 +63,71 @@ def test_a_detector_and_a_model_still_give_their_proposals(version):
             assert_allclose(getattr(found, name), column, atol=1e-3)
 
 
-def test_a_model_of_version_2_gives_the_detections_that_it_gave():
-    model, texts = ModelFile.load(stored("model", 2)), ClassTexts.load(stored("text", 2))
-    assert texts.background.shape == (3, 8)
-    features, proposals = (
-        load_features(stored("features", 2), SYNTHETIC),
-        Proposals.load(stored("proposals", 2)),
+def evidence_of(version):
+    """Return a model of the classes 0 and 2, and its evidence for one video."""
+    model, texts = ModelFile.load(stored("model", version)), ClassTexts.load(stored("text", version))
+    features = load_features(stored("features", version), SYNTHETIC)
+    proposals = Proposals.load(stored("proposals", version))
+    return model, Evidence(
+        proposals, [features], np.array([30]), texts, model.projection, np.array([0, 2]), model.probe
     )
-    evidence = Evidence(proposals, [features], np.array([30]), texts, model.projection, np.array([0, 2]))
-    expected = json.loads(stored("model", 2).with_name("detections.json").read_text())
-    assert_allclose(
-        rows_of(decode(evidence, np.arange(4), model.card.decoding))[:5, 1:], expected["decoding"], atol=1e-4
-    )
+
+
+def test_a_model_of_version_4_gives_the_detections_that_it_gave():
+    model, evidence = evidence_of(4)
+    found = decode(evidence, np.arange(4), model.card.decoding)
+    expected = json.loads(stored("model", 4).with_name("detections.json").read_text())
+    for label, rows in enumerate(expected):
+        assert_allclose(rows_of(found[found.label == label])[:3, 2:], rows, atol=1e-4)
+
+
+@VERSIONS
+def test_a_model_with_no_probe_finds_its_actions_at_the_default_threshold(version):
+    model, evidence = evidence_of(version)
+    found = without_repeats(decode(replace(evidence, probe=None), np.array([0, 2]), model.card.open_decoding))
+    found = found[found.score >= model.card.cut]
+    found = found[np.argsort(found.start)]
+    assert found.label.tolist() == [0, 0]
+    assert tiou(found.start, found.end, np.array([1, 12]), np.array([5, 16])).min() > 0.5
+
+
+@VERSIONS
+def test_a_migrated_model_is_saved_and_opened_unchanged(version, tmp_path):
+    model = ModelFile.load(stored("model", version))
+    model.save(tmp_path / "again")
+    assert ModelFile.load(tmp_path / "again").card == model.card
+    assert MODEL.load(tmp_path / "again")[0].keys() == MODEL.load(stored("model", version))[0].keys()
+
+
+def test_fusion_replaces_the_switches_of_version_2():
+    model, evidence = evidence_of(2)
+    assert evidence.texts.background.shape == (3, 8)
+    expected = decoding(decoder="fusion", voting_tiou=0.9, text="described", max_detections=30)
+    assert (model.card.decoding, model.card.open_decoding) == (expected, expected.for_open_set())
+
+
+def test_a_model_of_version_3_that_was_exported_with_a_switch_finds_its_actions(tmp_path, monkeypatch):
+    monkeypatch.setenv("MGCA_CACHE", str(tmp_path))
+    arrays, header = MODEL.load(stored("model", 3))
+    card = header["card"]
+    card["decoding"] |= {"decoder": "paper", "base_competes": True}
+    card["open_decoding"] |= {"decoder": "open", "soft_routing": True, "proposal_scores": True}
+    card["scorecard"]["trained"]["cut"] = 0.1
+    arrays = {name: array for name, array in arrays.items() if not name.startswith("probe.")}
+    Format("model", 3).save(tmp_path / "model", arrays, card=card)
+    model, written = mgca.load(tmp_path / "model"), pd.read_csv(THIRD / "detections.csv")
+    assert model.min_score == 0.5
+    for closed_set in (False, True):
+        found = model.detect(THIRD / "test_000.mp4", closed_set=closed_set, top=3 * closed_set)
+        assert list(found.label) == list(written.label)
+        assert tiou(found.start, found.end, written.start, written.end).min() > 0.7
+
+
+@pytest.mark.parametrize("card", [None, {}, {"decoding": 1}, {"decoding": {"decoder": "paper"}}])
+def test_a_model_with_a_faulty_card_is_refused(card, tmp_path):
+    MODEL.save(tmp_path / "model", {}, card=card)
+    with pytest.raises(InputError, match="is damaged"):
+        ModelFile.load(tmp_path / "model")
 
 
 def test_each_part_of_version_3_opens_and_together_they_give_its_detections():
@@ -90,7 +145,7 @@ def test_each_part_of_version_3_opens_and_together_they_give_its_detections():
     assert_allclose(rows_of(found[np.argsort(found.start)])[:, 2:], written, atol=1e-3)
 
 
-def test_a_model_from_mgca_train_keeps_its_cut_its_scores_and_its_detections(tmp_path, monkeypatch):
+def test_a_model_from_mgca_train_keeps_its_threshold_its_scores_and_its_detections(tmp_path, monkeypatch):
     monkeypatch.setenv("MGCA_CACHE", str(tmp_path))
     model, written = mgca.load(stored("model", 3)), pd.read_csv(THIRD / "detections.csv")
     assert model.min_score == pytest.approx(0.55207, abs=1e-5)
@@ -110,7 +165,7 @@ def test_annotations_that_the_review_page_saved_are_read_whole():
     ]
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 3, 4])
 def test_the_params_of_a_release_still_load_and_only_the_benchmarks_keep_the_central_crop(version):
     path = stored("model", version).with_name("params.yaml")
     frames = [
@@ -119,22 +174,17 @@ def test_the_params_of_a_release_still_load_and_only_the_benchmarks_keep_the_cen
     assert frames == ["whole", "whole", "centre", "centre"]
 
 
-def test_a_model_of_version_1_keeps_its_decoding_and_answers_open_questions(tmp_path):
-    model_file, texts = ModelFile.load(stored("model")), ClassTexts.load(stored("text"))
-    assert model_file.card.decoding == decoding(max_detections=30)
-    assert model_file.card.descriptions == {"a": "the first"}
-    features, projector = (
-        load_features(stored("features"), SYNTHETIC),
-        PROJECTION.load(stored("projection"))[0],
-    )
-    evidence = Evidence(
-        Proposals.load(stored("proposals")), [features], np.array([30]), texts, projector, np.array([0, 2])
-    )
-    for settings in (model_file.card.decoding, model_file.card.open_decoding):
-        best = decode(evidence, np.array([0]), settings)[:1]
-        assert tiou(best.start, best.end, np.array([1, 12]), np.array([5, 16])).max() > 0.5
-    model_file.save(tmp_path / "again")
-    assert ModelFile.load(tmp_path / "again").card == model_file.card
+def test_the_params_of_version_2_are_refused_because_best_sets_switches():
+    with pytest.raises(InputError, match="best: mgca no longer has base_competes"):
+        Params.load(stored("model", 2).with_name("params.yaml"))
+
+
+def test_a_model_of_version_1_keeps_the_paper_s_decoding_for_closed_sets():
+    model, evidence = evidence_of(1)
+    assert model.card.decoding == decoding(max_detections=30)
+    assert model.card.descriptions == {"a": "the first"}
+    best = decode(evidence, np.array([0]), model.card.decoding)[:1]
+    assert tiou(best.start, best.end, np.array([1, 12]), np.array([5, 16])).max() > 0.5
 
 
 def test_a_split_s_detector_opens_in_a_project_of_version_1(tmp_path):

@@ -1,1 +1,1 @@
-"""params.yaml as frozen, validated types."""
+"""Reads params.yaml into frozen, validated settings."""

@@ -1,37 +1,38 @@
-"""The shape of params.yaml, before any override is applied."""
+"""The schema of params.yaml as it is written, before any override is applied."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, Field, field_validator
 
-from mgca.config.settings import Compute, Count, Frozen, Natural, Share, Task, Whole
+from mgca.config.settings import Compute, Count, Fraction, Frozen, Integer, NonNegativeInteger, Task
 
 T = TypeVar("T")
 Overrides = dict[str, Any]
 
 
-def _distinct(values: tuple[T, ...]) -> tuple[T, ...]:
+def _check_distinct(values: tuple[T, ...]) -> tuple[T, ...]:
     if not values or len(set(values)) < len(values):
         raise ValueError("list at least one value, and none twice")
     return values
 
 
-def _names_a_file(name: str) -> str:
-    if not name.isascii() or not name.replace("_", "a").replace("-", "a").isalnum() or name[0] == "-":
+def _check_file_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w-]*", name, re.ASCII):
         raise ValueError("this becomes a file name, so use letters, digits, _ and -")
     return name
 
 
-def _has_a_slot(template: str) -> str:
+def _check_template(template: str) -> str:
     if "{}" not in template:
         raise ValueError("a template needs {} where the class name goes")
     return template
 
 
-Distinct = Annotated[tuple[T, ...], AfterValidator(_distinct)]
-Name = Annotated[str, AfterValidator(_names_a_file)]
-Template = Annotated[str, AfterValidator(_has_a_slot)]
+Distinct = Annotated[tuple[T, ...], AfterValidator(_check_distinct)]
+Name = Annotated[str, AfterValidator(_check_file_name)]
+Template = Annotated[str, AfterValidator(_check_template)]
 Rows = Annotated[list[Overrides], Field(min_length=1)]
 
 
@@ -52,13 +53,15 @@ class Sections(Frozen):
 
 class DatasetBlock(Sections):
     source: Literal["rendered", "folder"]
-    benchmark: Literal["thumos14", "activitynet"] | None  # whose figures the paper reports
+    benchmark: Literal["thumos14", "activitynet"] | None  # The paper reports figures for these two.
 
 
 class ResultBlock(Frozen):
     title: str = ""
     task: Task
-    compare: Literal["mAP_all", "mAP_base", "mAP_novel"] = "mAP_all"  # for open-vocabulary rows
+    compare: Literal["mAP_all", "mAP_base", "mAP_novel"] = (
+        "mAP_all"  # Open-vocabulary rows are compared by it.
+    )
     rows: Rows
 
 
@@ -72,25 +75,27 @@ class TableBlock(ResultBlock):
 
 
 class Sweep(Frozen):
-    lambda_base: Distinct[Share]
-    lambda_retain: Distinct[Share]
+    lambda_base: Distinct[Fraction]
+    lambda_retain: Distinct[Fraction]
 
 
 class Timelines(Frozen):
-    videos: Annotated[Whole, Field(ge=1, le=20)]
+    videos: Annotated[Integer, Field(ge=1, le=20)]
     rows: Rows
 
 
 class Declarations(Compute):
+    """The top level of params.yaml."""
+
     dataset: Name
-    splits: Distinct[Annotated[Whole, Field(ge=0, lt=1000)]]
-    ratios: Distinct[Annotated[Whole, Field(gt=0, le=100)]]
-    lambda_base: Share
-    lambda_retain: Share
+    splits: Distinct[Annotated[Integer, Field(ge=0, lt=1000)]]
+    ratios: Distinct[Annotated[Integer, Field(gt=0, le=100)]]
+    lambda_base: Fraction
+    lambda_retain: Fraction
     n_coarse: Count
     n_neg: Count
-    seed: Natural
-    split_seed: Whole
+    seed: NonNegativeInteger
+    split_seed: Integer
     data_root: Path
     templates: Templates
     defaults: Sections
@@ -104,17 +109,17 @@ class Declarations(Compute):
 
     @field_validator("best")
     @classmethod
-    def _names_its_model(cls, keys: Overrides) -> Overrides:
+    def _check_best(cls, keys: Overrides) -> Overrides:
         if "model" not in keys:
             raise ValueError("name its `model`")
         return keys
 
     @field_validator("models")
     @classmethod
-    def _has_the_main_models(cls, groups: dict[str, dict[str, Overrides]]) -> dict[str, dict[str, Overrides]]:
+    def _check_models(cls, groups: dict[str, dict[str, Overrides]]) -> dict[str, dict[str, Overrides]]:
         if not {"ov", "zs"} <= groups.get("main", {}).keys():
             raise ValueError("the group `main` must hold the models `ov` and `zs`")
         names = [name.casefold() for group in groups.values() for name in group]
-        if twice := [name for name in names if names.count(name) > 1]:
-            raise ValueError(f"two models are named {twice[0]}. Rename one")
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two models are named {repeated[0]}. Rename one")
         return groups

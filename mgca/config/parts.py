@@ -1,4 +1,4 @@
-"""A researcher's own backbone, head, encoder or decoder, named in params.yaml by its import path."""
+"""Loads a researcher's own backbone, head, encoder or decoder, named in params.yaml by its import path."""
 
 import inspect
 import sys
@@ -21,44 +21,44 @@ class Part(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_its_path_alone(cls, given: object) -> object:
-        return {"use": given} if isinstance(given, str) else given
+    def _accept_bare_path(cls, value: object) -> object:
+        return {"use": value} if isinstance(value, str) else value
 
     @property
     def keys(self) -> dict[str, Any]:
         return self.model_extra or {}
 
     def load(self) -> Callable[..., Any]:
-        """This runs the part's file, from among the packages or else from the current folder."""
+        """Import the part from an installed package or from the current folder, and bind its keys."""
         if str(Path.cwd()) not in sys.path:
             sys.path.append(str(Path.cwd()))
         try:
-            found = resolve_name(":".join(self.use.rsplit(".", 1)))
-            inspect.signature(found).bind_partial(**self.keys)
+            target = resolve_name(":".join(self.use.rsplit(".", 1)))
+            inspect.signature(target).bind_partial(**self.keys)
         except (ImportError, AttributeError, TypeError) as error:
             raise InputError(f"{self.use} cannot be used ({error}). Correct its path or its keys.") from None
-        return partial(found, **self.keys)
+        return partial(target, **self.keys)
 
 
-def one_of(*names: str, or_a: type[Part] = Part) -> BeforeValidator:
-    """For a key that takes the name of something built in, or a part."""
+def one_of(*names: str, part_type: type[Part] = Part) -> BeforeValidator:
+    """Return a validator that accepts one of the built-in `names`, or a part."""
 
-    def chosen(given: object) -> object:
-        if given in names:
-            return given
-        if isinstance(given, dict | Part) or "." in str(given):
-            return or_a.model_validate(given)
+    def validate(value: object) -> object:
+        if value in names:
+            return value
+        if isinstance(value, dict | Part) or "." in str(value):
+            return part_type.model_validate(value)
         raise ValueError(f"give {', '.join(names)} or an import path")
 
-    return BeforeValidator(chosen)
+    return BeforeValidator(validate)
 
 
-def parts_in(settings: object) -> Iterator[Part]:
-    """At any depth."""
+def find_parts(settings: object) -> Iterator[Part]:
+    """Yield every part that `settings` names, at any depth."""
     if isinstance(settings, Part):
         yield settings
     elif isinstance(settings, BaseModel | dict):
-        yield from parts_in(list(dict(settings).values()))
+        yield from find_parts(list(dict(settings).values()))
     elif isinstance(settings, list | tuple):
-        for one in settings:
-            yield from parts_in(one)
+        for value in settings:
+            yield from find_parts(value)

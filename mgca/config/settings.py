@@ -1,4 +1,4 @@
-"""The settings that the library's functions take. params.yaml gives their values and says what they mean."""
+"""The settings of the network, of training and of decoding. params.yaml says what each key means."""
 
 from typing import Annotated, Literal, Self
 
@@ -7,24 +7,25 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 from mgca.config.parts import Part, one_of
 
 
-def _no_truth_value(value: object) -> object:
+def _refuse_bool(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("give a number")
     return value
 
 
-Whole = Annotated[int, BeforeValidator(_no_truth_value)]
-Real = Annotated[float, BeforeValidator(_no_truth_value)]
-Count = Annotated[Whole, Field(ge=1)]
-Natural = Annotated[Whole, Field(ge=0)]
-Positive = Annotated[Real, Field(gt=0)]
-NonNegative = Annotated[Real, Field(ge=0)]
-Share = Annotated[Real, Field(ge=0, le=1)]
-Rate = Annotated[Real, Field(ge=0, lt=1)]
-Overlap = Annotated[Real, Field(gt=0, le=1)]
-Task = Literal["ov", "zs"]  # open vocabulary, zero shot
+Integer = Annotated[int, BeforeValidator(_refuse_bool)]
+Number = Annotated[float, BeforeValidator(_refuse_bool)]
+Count = Annotated[Integer, Field(ge=1)]
+NonNegativeInteger = Annotated[Integer, Field(ge=0)]
+Positive = Annotated[Number, Field(gt=0)]
+NonNegative = Annotated[Number, Field(ge=0)]
+Fraction = Annotated[Number, Field(ge=0, le=1)]
+BelowOne = Annotated[Number, Field(ge=0, lt=1)]
+Tiou = Annotated[Number, Field(gt=0, le=1)]
+Task = Literal["ov", "zs"]  # The tasks are open vocabulary and zero shot.
 NO_LIMIT = 2**62
-CLIP_SCALE = 100  # what CLIP itself multiplies cosines by
+CLIP_SCALE = 100  # CLIP multiplies cosine similarities by this to get logits.
+OPEN_SET_DECODER = {"decoder": "fusion", "voting_tiou": 0.9}
 
 
 class Frozen(BaseModel):
@@ -32,7 +33,7 @@ class Frozen(BaseModel):
 
 
 class Compute(Frozen):
-    """Where jobs run. None of this is part of what a result is stored under."""
+    """These settings say where jobs run. A change to them reruns nothing."""
 
     device: Literal["auto", "cpu", "cuda"]
     workers: Count | None
@@ -44,20 +45,20 @@ class Network(Frozen):
     resize_steps: Count | None
     width: Count
     heads: Count
-    levels: Annotated[Whole, Field(ge=1, le=12)]
+    levels: Annotated[Integer, Field(ge=1, le=12)]
     window: Count
     global_last_level: bool
     position_encoding: bool
-    channel_dropout: Rate
-    drop_path: Rate
+    channel_dropout: BelowOne
+    drop_path: BelowOne
     classifier: bool
     predictor: bool
     bf16: bool
-    backbone: Part | None = None  # in place of ActionFormer
+    backbone: Part | None = None  # If this is set, it replaces ActionFormer.
     extra_heads: dict[Annotated[str, Field(pattern=r"^\w+$")], Part] = Field(default_factory=dict)
 
     @model_validator(mode="after")
-    def _fits(self) -> Self:
+    def _check(self) -> Self:
         if taken := self.extra_heads.keys() & {"localizer", "actionness", "classifier", "predictor"}:
             raise ValueError(f"the head {min(taken)} is built in. Give yours another name")
         if self.width % self.heads:
@@ -68,83 +69,77 @@ class Network(Frozen):
 
 
 class Schedule(Frozen):
-    """How the detector and the projection are both optimized."""
+    """The optimizer's settings, which the detector and the projection share."""
 
     epochs: Count
-    warmup_epochs: Natural
+    warmup_epochs: NonNegativeInteger
     batch_size: Count
     learning_rate: Positive
     weight_decay: NonNegative
-    weight_average: Rate
+    weight_average: BelowOne
 
 
 class Supervision(Frozen):
-    """What the detector is shown, and how its losses are formed."""
+    """The settings of the detector's training crops, targets and losses."""
 
     crop_steps: Count
-    min_instance_share: Rate
+    min_instance_share: BelowOne
     initial_positives: Positive
-    label_smoothing: Rate
+    label_smoothing: BelowOne
     diou_weight: NonNegative
     aps_target: Literal["tiou", "classification", "mean"]
-    look_swap: Rate = 0
 
 
 class Suppression(Frozen):
+    """The settings of soft-NMS."""
+
     nms_sigma: Positive
-    voting_tiou: Overlap
-    min_score: Annotated[Real, Field(gt=0, lt=1)]
+    voting_tiou: Tiou
+    min_score: Annotated[Number, Field(gt=0, lt=1)]
     max_detections: Count
-    limit_seconds: Positive | None = None  # A longer video may have more detections, in proportion.
+    limit_seconds: Positive | None = None  # A longer video may exceed `max_detections`, in proportion.
 
 
 class Decoding(Suppression):
-    lambda_base: Share
-    lambda_retain: Share
+    lambda_base: Fraction
+    lambda_retain: Fraction
     n_coarse: Count
     text: Literal["fused", "single", "described"]
     fine: bool
     decoder: Annotated[
-        str | Part,
-        one_of("paper", "authors", "open", "fusion", "clip", "whole_video", "plain_windows", "random"),
+        str | Part, one_of("paper", "authors", "fusion", "clip", "whole_video", "plain_windows", "random")
     ]
     without: tuple[Literal["motion", "kinds", "detector", "probe", "lengths", "exclusion"], ...] = ()
-    # Our improvements. Each default is the paper's method.
-    base_competes: bool = False
-    soft_routing: bool = False
-    proposal_scores: bool = False
-    projection: bool = True
-    clip_for_base: bool = False
-    logit_scale: Annotated[Real, Field(gt=0, le=300)] = CLIP_SCALE
 
     @property
     def needs_probe(self) -> bool:
         return self.decoder == "fusion"
 
-    def for_any_question(self) -> "Decoding":
-        """Each proposal must itself beat the background prompts, on one scale for every model."""
-        if self.decoder not in ("paper", "authors", "open"):
-            return self.model_copy(update={"max_detections": NO_LIMIT})
-        fixed = {"decoder": "open", "proposal_scores": True, "soft_routing": True, "logit_scale": CLIP_SCALE}
-        return self.model_copy(update=fixed | {"max_detections": NO_LIMIT})
+    def for_open_set(self) -> "Decoding":
+        """Return the settings for names that need not cover every action in the video.
+
+        The paper's and the authors' decoders give every proposal one of the names, so fusion replaces them.
+        """
+        replacement = OPEN_SET_DECODER if self.decoder in ("paper", "authors") else {}
+        return self.model_copy(update=replacement | {"max_detections": NO_LIMIT})
 
 
 class Scoring(Frozen):
-    tiou: Annotated[tuple[Overlap, ...], Field(min_length=1)]
+    tiou: Annotated[tuple[Tiou, ...], Field(min_length=1)]
 
 
 class Model(Frozen):
-    """Everything that decides the weights of one detector and its projection."""
+    """All the settings that determine the weights of one detector and its projection."""
 
     network: Network
     schedule: Schedule
     supervision: Supervision
     n_neg: Count
-    seed: Natural
-    auto: tuple[str, ...] = ()  # those of `levels`, `crop_steps` and `epochs` that follow the training set
+    seed: NonNegativeInteger
+    auto: tuple[str, ...] = ()  # This lists which of `levels`, `crop_steps` and `epochs` are `auto`.
 
     @model_validator(mode="after")
-    def _has_a_target(self) -> Self:
+    def _check_aps_target(self) -> Self:
         if self.network.predictor and not self.network.classifier and self.supervision.aps_target != "tiou":
             raise ValueError(f"aps_target {self.supervision.aps_target} needs `classifier: true`")
         return self

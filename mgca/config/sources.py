@@ -1,4 +1,4 @@
-"""Where a dataset's annotations and features come from."""
+"""The settings that say where a dataset's files are, and which encoders or files give its features."""
 
 from pathlib import PurePosixPath
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -6,52 +6,55 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from mgca.config.parts import Part, one_of
-from mgca.config.settings import Count, Frozen, Positive, Rate, Real
+from mgca.config.settings import BelowOne, Count, Frozen, Number, Positive
 from mgca.limits import FRAMES_A_SECOND
 
-Kind = Literal["image", "video"]  # image features name proposals; video features feed the detector
-Frame = Literal["whole", "centre"]  # what an encoder sees. A file that does not say has the central square
+Kind = Literal["image", "video"]  # Image features label the proposals. Video features feed the detector.
+Frame = Literal["whole", "centre"]  # An encoder sees the whole frame, or only its central square.
 
 
-def _inside(path: str) -> str:
+def _check_relative(path: str) -> str:
     if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
         raise ValueError(
-            "give a path inside the dataset's folder, where DVC sees changes; link the files there"
+            "give a path inside the dataset's folder, where DVC sees changes. You can link the files there"
         )
     return path
 
 
-Inside = Annotated[str, AfterValidator(_inside)]
+RelativePath = Annotated[str, AfterValidator(_check_relative)]
 FrameRate = Annotated[Positive, Field(le=FRAMES_A_SECOND)]
 
 
 class Layout(Frozen):
-    annotations: Inside | None = None
-    videos: Inside = "videos"
+    annotations: RelativePath | None = None
+    videos: RelativePath = "videos"
     fps: Positive | None = None
-    test_share: Annotated[Real, Field(gt=0, lt=1)] = 0.3
-    validation_share: Rate = 0
+    test_share: Annotated[Number, Field(gt=0, lt=1)] = 0.3
+    validation_share: BelowOne = 0
     stretches: bool = True  # A drawn test set may hold stretches of long recordings.
     skip_videos: tuple[str, ...] = ()
     skip_labels: tuple[str, ...] = ()
     drop_bad_instances: bool = False
-    max_unusable_share: Rate = 0
+    max_unusable_share: BelowOne = 0
 
 
 class Signature(Frozen):
-    """What stored features record of how they were made. Features mix only where these are equal."""
+    """A record of how stored features were made. Features can be mixed only if their signatures are equal."""
 
     encoder: str
     clock: str
     frame: Frame = "centre"
 
     def __str__(self) -> str:
-        return f"{self.encoder} ({self.clock}{', the whole frame' * (self.frame == 'whole')})"
+        frame = ", the whole frame" if self.frame == "whole" else ""
+        return f"{self.encoder} ({self.clock}{frame})"
 
 
-def _windows(fps: float | None, window: int, stride: int) -> str:
-    rate = "each video's own fps" if fps is None else f"{fps:g} fps"
-    return f"{rate}, window {window}, stride {stride}"
+def _signature(encoder: str, source: "Source", frame: Frame) -> Signature:
+    rate = "each video's own fps" if source.fps is None else f"{source.fps:g} fps"
+    return Signature(
+        encoder=encoder, clock=f"{rate}, window {source.window}, stride {source.stride}", frame=frame
+    )
 
 
 class ClipEncoder(Frozen):
@@ -59,13 +62,13 @@ class ClipEncoder(Frozen):
     pretrained: str | None
     fps: FrameRate
     frame: Frame = "centre"
-    precision: Literal["auto", "float32", "int8"] = "auto"  # of the pictures' features
+    precision: Literal["auto", "float32", "int8"] = "auto"  # This applies to images, and not to text.
     window: ClassVar[int] = 1
     stride: ClassVar[int] = 1
     use: ClassVar[str] = "mgca.features.encoders.clip.clip_images"
 
     @model_validator(mode="after")
-    def _has_weights(self) -> Self:
+    def _check_weights(self) -> Self:
         if not self.pretrained and not self.model.startswith(("hf-hub:", "local-dir:")):
             raise ValueError(f"{self.model} needs `pretrained`, such as openai, or its weights are random")
         return self
@@ -73,7 +76,7 @@ class ClipEncoder(Frozen):
     @property
     def signature(self) -> Signature:
         name = f"{self.model}/{self.pretrained}" if self.pretrained else self.model
-        return Signature(encoder=name, clock=_windows(self.fps, self.window, self.stride), frame=self.frame)
+        return _signature(name, self, self.frame)
 
 
 class XClipEncoder(Frozen):
@@ -86,9 +89,7 @@ class XClipEncoder(Frozen):
 
     @property
     def signature(self) -> Signature:
-        return Signature(
-            encoder=self.model, clock=_windows(self.fps, self.window, self.stride), frame=self.frame
-        )
+        return _signature(self.model, self, self.frame)
 
 
 class EncoderPart(Part):
@@ -100,11 +101,13 @@ class EncoderPart(Part):
     @property
     def signature(self) -> Signature:
         name = " ".join([self.use, *(f"{key}={value}" for key, value in sorted(self.keys.items()))])
-        return Signature(encoder=name, clock=_windows(self.fps, self.window, self.stride), frame=self.frame)
+        return _signature(name, self, self.frame)
 
 
 class FeatureFiles(Frozen):
-    path: Inside
+    """Features that another program has extracted."""
+
+    path: RelativePath
     encoder: str
     clock: Literal["fixed", "own", "spread"]
     fps: Positive | None = None
@@ -113,19 +116,16 @@ class FeatureFiles(Frozen):
     key: str | None = None
 
     @model_validator(mode="after")
-    def _has_one_clock(self) -> Self:
+    def _check_clock(self) -> Self:
         if (self.clock == "fixed") != (self.fps is not None):
             raise ValueError("give `fps` with `clock: fixed`, and with no other clock")
         return self
 
     @property
     def signature(self) -> Signature:
-        clock = (
-            "spread over the video"
-            if self.clock == "spread"
-            else _windows(self.fps, self.window, self.stride)
-        )
-        return Signature(encoder=self.encoder, clock=clock)
+        if self.clock == "spread":
+            return Signature(encoder=self.encoder, clock="spread over the video")
+        return _signature(self.encoder, self, "centre")
 
 
 TextEncoder = ClipEncoder | EncoderPart
@@ -134,8 +134,8 @@ Source = Encoder | FeatureFiles
 
 
 class Features(Frozen):
-    image: Annotated[str | EncoderPart, one_of("clip", "files", or_a=EncoderPart)]
-    video: Annotated[str | EncoderPart, one_of("clip", "xclip", "files", or_a=EncoderPart)]
+    image: Annotated[str | EncoderPart, one_of("clip", "files", part_type=EncoderPart)]
+    video: Annotated[str | EncoderPart, one_of("clip", "xclip", "files", part_type=EncoderPart)]
     clip: ClipEncoder
     video_clip: ClipEncoder | None
     xclip: XClipEncoder
@@ -145,30 +145,28 @@ class Features(Frozen):
 
     @model_validator(mode="before")
     @classmethod
-    def _shares_its_frame(cls, keys: dict[str, Any]) -> dict[str, Any]:
-        encoders = {
-            name: keys[name]
-            for name in ("clip", "video_clip", "xclip", "image", "video")
-            if isinstance(keys.get(name), dict)
-        }
-        return keys | {name: {"frame": keys.get("frame")} | own for name, own in encoders.items()}
+    def _pass_on_frame(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        """Give `frame` to each encoder that does not set its own."""
+        encoders = ("clip", "video_clip", "xclip", "image", "video")
+        frame = {"frame": keys.get("frame")}
+        return keys | {name: frame | keys[name] for name in encoders if isinstance(keys.get(name), dict)}
 
     @model_validator(mode="after")
-    def _agrees(self) -> Self:
-        made_by, text = self.sources["image"].signature.encoder, self.text.signature.encoder
-        if made_by != text:
+    def _check_text_encoder(self) -> Self:
+        image, text = self.sources["image"].signature.encoder, self.text.signature.encoder
+        if image != text:
             raise ValueError(
-                f"image_files are from {made_by}, but class names are encoded by {text}. "
+                f"image_files are from {image}, but class names are encoded by {text}. "
                 "Set `clip` to the model that made the files"
             )
         return self
 
     def _source(self, kind: Kind, choices: dict[str, Source | None]) -> Source:
-        if isinstance(given := getattr(self, kind), EncoderPart):
-            return given
-        if (chosen := choices[given]) is None:
+        choice = getattr(self, kind)
+        source = choice if isinstance(choice, EncoderPart) else choices[choice]
+        if source is None:
             raise ValueError(f"`{kind}: files` needs `{kind}_files`, with their path, encoder and clock")
-        return chosen
+        return source
 
     @property
     def files(self) -> dict[Kind, FeatureFiles]:

@@ -1,4 +1,4 @@
-"""Tables and their rows, with every override applied."""
+"""The result tables and their rows, after every override in params.yaml is applied."""
 
 import re
 from dataclasses import dataclass
@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from mgca.config.settings import Decoding, Task
 
 
-def slug_of(name: str) -> str:
-    """A row's name as part of a file name."""
+def slugify(name: str) -> str:
+    """Make a row's name safe to use in a file name."""
     return re.sub(r"[^\w.+-]+|^\.+", "_", name)[:80]
 
 
 @dataclass(frozen=True)
 class Setup:
-    """All that decides a result: which trained model is read, for which task, and how it is decoded."""
+    """A trained model, a task and the decoding settings, which together determine a result."""
 
     group: str
     model: str
@@ -25,12 +25,12 @@ class Setup:
 class Row:
     name: str
     setup: Setup
-    n_coarse: int | None = None  # if the row itself asks for so many
-    n_neg: int | None = None
-    against: str | None = None  # the row that it is compared with, in place of its task's default
+    n_coarse: int | None = None  # This is set only if the row itself overrides it.
+    n_neg: int | None = None  # This is set only if the row's model overrides it.
+    against: str | None = None  # The row is compared with this one, or else with its task's main result.
 
-    def misfit(self, base: int, novel: int) -> str | None:
-        """Why it cannot apply to splits with so many classes."""
+    def why_not_applicable(self, base: int, novel: int) -> str | None:
+        """Return why the row cannot apply to splits with these numbers of classes, or None if it can."""
         if self.setup.task == "zs" and not novel:
             return "no novel class"
         if self.setup.task == "zs" and int(self.n_coarse or 0) > novel:
@@ -41,12 +41,12 @@ class Row:
 
     @property
     def slug(self) -> str:
-        return slug_of(self.name)
+        return slugify(self.name)
 
 
 @dataclass(frozen=True)
 class Table:
     name: str
     title: str
-    compare: str  # the measure that sums up an open-vocabulary row
+    compare: str  # Open-vocabulary rows are compared by this measure.
     rows: tuple[Row, ...]

@@ -1,1 +1,1 @@
-"""From proposals to labelled detections, in numpy alone."""
+"""The decoders, which turn proposals and features into labelled detections. They use NumPy, and not torch."""

@@ -1,4 +1,4 @@
-"""What a few lines of numpy give with no training. A method has to beat these to be worth its code."""
+"""Three trivial decoders that need no training. They show what any real method has to beat."""
 
 from zlib import crc32
 
@@ -8,7 +8,7 @@ from mgca.config.settings import CLIP_SCALE, Decoding
 from mgca.decoding.evidence import Evidence
 from mgca.decoding.nms import suppress
 from mgca.decoding.paper import softmax
-from mgca.decoding.scan import best_pairs
+from mgca.decoding.scan import top_candidates
 from mgca.features.spans import Spans, Track
 from mgca.features.streams import Stream
 from mgca.features.text import unit
@@ -16,14 +16,15 @@ from mgca.segments import Segments
 
 
 def _whole_video(image: Stream, texts: np.ndarray) -> tuple[Spans, np.ndarray]:
-    """One segment, by its cosine with each centred text."""
+    """Score the whole video as one segment, by its cosine similarity with each text."""
     cosines = unit(image.values.mean(axis=0, keepdims=True)) @ texts.T
     return Spans(np.zeros(1), np.array([len(image.values)])), (1 + cosines) / 2
 
 
 def _plain_windows(image: Stream, texts: np.ndarray) -> tuple[Spans, np.ndarray]:
-    """A softmax of centred frames and texts. A window scores its mean less that of its surroundings."""
-    windows, steps = Spans.windows(len(image.values), image.clock.period), len(image.values)
+    """Score each window by its mean class probability, minus the mean of its surroundings."""
+    steps = len(image.values)
+    windows = Spans.windows(steps, image.clock.period)
     track = Track(softmax(CLIP_SCALE * (image.values - image.values.mean(axis=0)) @ texts.T))
     half = windows.length / 2
     wide = Spans((windows.first - half).clip(min=0), (windows.stop + half).clip(max=steps))
@@ -37,13 +38,15 @@ def _random(image: Stream, texts: np.ndarray) -> tuple[Spans, np.ndarray]:
 
 
 def decode(evidence: Evidence, vocabulary: np.ndarray, settings: Decoding) -> Segments:
-    method = {"whole_video": _whole_video, "plain_windows": _plain_windows, "random": _random}
+    """Run the baseline that `settings.decoder` names, on texts from which their mean is subtracted."""
+    baselines = {"whole_video": _whole_video, "plain_windows": _plain_windows, "random": _random}
     texts = getattr(evidence.texts, settings.text)[vocabulary]
-    texts, columns = texts - texts.mean(axis=0), np.zeros(len(evidence.texts.classes), dtype=np.int64)
-    columns[vocabulary] = np.arange(len(vocabulary))
+    texts = texts - texts.mean(axis=0)
+    column = np.zeros(len(evidence.texts.classes), dtype=np.int64)
+    column[vocabulary] = np.arange(len(vocabulary))
 
-    def pairs(video: int) -> Segments:
-        spans, scores = method[str(settings.decoder)](evidence.images[video], texts)
-        return best_pairs(evidence, video, spans, vocabulary, lambda labels: scores[:, columns[labels]])
+    def candidates(video: int) -> Segments:
+        spans, scores = baselines[str(settings.decoder)](evidence.images[video], texts)
+        return top_candidates(evidence, video, spans, vocabulary, lambda labels: scores[:, column[labels]])
 
-    return suppress(Segments.join(list(map(pairs, range(len(evidence.images))))), settings)
+    return suppress(Segments.join([candidates(video) for video in range(len(evidence.images))]), settings)

@@ -1,4 +1,4 @@
-"""What a decoder knows of a few videos."""
+"""The input of every decoder: the proposals and features of some videos, and the classes' text features."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
@@ -18,25 +18,26 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 @dataclass(frozen=True)
 class Evidence:
-    """`proposals.video` counts through `images` and `durations`. Labels are indices into `texts.classes`."""
+    """`proposals.video` indexes `images` and `durations`. Labels are indices into `texts.classes`."""
 
     proposals: Proposals
     images: Sequence[Stream]
     durations: np.ndarray
     texts: ClassTexts
-    projection: Arrays  # its weights
-    base: np.ndarray  # the label of each of the classifier's outputs
+    projection: Arrays  # These are the weights of φ_proj.
+    base: np.ndarray  # This gives the label of each of the classifier's outputs.
     probe: Probe | None = None
-    memo: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    cache: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
 
 def shared(function: Function) -> Function:
-    """`function(evidence, *arguments)` is computed once, however many rows decode that evidence."""
+    """Cache `function(evidence, *arguments)` on the evidence, so that all the rows of a table share it."""
 
     @wraps(function)
-    def remembered(evidence: Evidence, *arguments: Hashable) -> Any:
-        if (key := (function, *arguments)) not in evidence.memo:
-            evidence.memo[key] = function(evidence, *arguments)
-        return evidence.memo[key]
+    def cached(evidence: Evidence, *arguments: Hashable) -> Any:
+        key = (function, *arguments)
+        if key not in evidence.cache:
+            evidence.cache[key] = function(evidence, *arguments)
+        return evidence.cache[key]
 
-    return cast(Function, remembered)
+    return cast(Function, cached)

@@ -1,6 +1,6 @@
-"""Detection from a few examples, with no training: spans that look, change and move as the examples do.
+"""Detection from a few examples, with no training. It finds spans that look, change and move as they do.
 
-The weights are in log-odds. docs/examples.md says how they were chosen, and what each part is worth.
+All weights are in log-odds. docs/detecting.md explains the terms, and how their weights were chosen.
 """
 
 from collections.abc import Iterable
@@ -10,40 +10,42 @@ import numpy as np
 
 from mgca.config.settings import Decoding
 from mgca.decoding.evidence import Evidence
-from mgca.decoding.scan import best_pairs, contrast, detections, seconds_of
-from mgca.decoding.untrained import Reader
+from mgca.decoding.scan import contrast, effective_seconds, to_detections, top_candidates
+from mgca.decoding.untrained import ClipScorer
 from mgca.features.spans import Spans, Track, blocks, drift, log_speed
 from mgca.features.streams import Stream
 from mgca.features.text import ClassTexts, unit
 from mgca.model.proposals import Proposals
 from mgca.segments import Segments
 
-_USUAL_COSINE, _USUAL_LEVEL, _USUAL_SPEED = 0.8, -3, -2.2  # of a look, of a name, and the log of a speed
-_SPREAD = 0.5  # of a logarithm, among the instances of one class
-_STILL = 0.02  # a drift that is as good as none
-_LENGTH, _FLANKS = 0, slice(3, 5)  # columns of the motion
+_TYPICAL_COSINE = 0.8  # Two instances of a class usually look this similar.
+_TYPICAL_LEVEL = -3  # CLIP usually gives a name these log-odds near a true instance.
+_TYPICAL_LOG_SPEED = -2.2
+_LOG_SPREAD = 0.5  # The logarithm of a length or a speed varies by this much within a class.
+_MIN_DRIFT = 0.02  # This keeps the logarithm finite on a still picture.
+_LENGTH, _FLANKS = 0, slice(3, 5)  # These are columns of `_SpanFeatures.motion`.
 
 
 class Weights(NamedTuple):
-    look: float = 10
+    appearance: float = 10
     change: float = 2
     motion: float = 0.5
     usual_length: float = 0.4
     length: float = 0.3
     name: float = 1
-    code: float = 1  # in place of what a name adds to a true span
+    code: float = 1  # This replaces the name's term for a class whose name is a code.
     kind: float = 1
     neighbours: float = 0.5
     other_classes: float = 0.25
-    unsure: float = -2  # before spans compete, so that faint ones do not
-    bias: float = 1.5  # puts the cut at a score of 0.5
+    prior: float = -2  # This is added before spans compete, so that weak ones have little effect.
+    bias: float = 1.5  # This puts the best threshold at a score of 0.5.
 
 
 WEIGHTS = Weights()
 
 
-class Shown(NamedTuple):
-    """One example: seconds of a video, and its class."""
+class ExampleSpan(NamedTuple):
+    """One example: a video's image features, the bounds of the action in seconds, and its class."""
 
     image: Stream
     start: float
@@ -51,140 +53,146 @@ class Shown(NamedTuple):
     label: int
 
     def cropped(self) -> tuple[Stream, Spans]:
-        """Its steps with their surroundings, and its place among them."""
+        """Return the features of the example and its context, and the example's span within them."""
         image, steps = self.image, len(self.image.values)
         first, stop = image.clock.steps(np.array([[self.start], [self.end]])) + 0.5
         first = first.clip(0, steps - 1)
         span = Spans(first, stop.clip(first + 1, steps))
         context = span.context(image.clock.period)
-        near = slice(max(0, int(context.first[0])), int(context.stop[0]) + 1)
-        return image[near], Spans(span.first - near.start, span.stop - near.start)
+        crop = slice(max(0, int(context.first[0])), int(context.stop[0]) + 1)
+        return image[crop], Spans(span.first - crop.start, span.stop - crop.start)
 
 
-class _Describer:
-    """What is compared of the spans of one video."""
+class _SpanFeatures:
+    """Computes the features by which one video's spans are compared with the examples."""
 
     def __init__(self, image: Stream, axes: np.ndarray) -> None:
-        self._period, self._seen = image.clock.period, Track(image.values @ axes.T)
-        self._values, self._speed = image.values, Track(log_speed(image.values, self._period))
+        self._values, self._period = image.values, image.clock.period
+        self._projected = Track(image.values @ axes.T)
+        self._speed = Track(log_speed(image.values, self._period))
 
-    def look(self, spans: Spans) -> np.ndarray:
-        return unit(self._seen.mean(spans))
+    def appearance(self, spans: Spans) -> np.ndarray:
+        return unit(self._projected.mean(spans))
 
     def change(self, spans: Spans) -> np.ndarray:
-        """What comes with its start, what follows its end, what sets it apart, and where it leads."""
-        period, mean = self._period, self._seen.mean
+        """Describe the change at a span's start, at its end, from its context, and from its start to end."""
+        period, mean = self._period, self._projected.mean
         inside, around = mean(spans), mean(spans.context(period))
         before, after, opening, closing = map(mean, (*spans.flanks(period), *spans.ends(period)))
         return unit(np.hstack([inside - before, after - inside, inside - around, closing - opening]))
 
     def motion(self, spans: Spans, is_clip: bool = False) -> np.ndarray:
-        """[spans, 5], logarithms: seconds, drift between its ends, and speed over its context and flanks."""
+        """Return the logarithms [spans, 5] of length, drift, and speed relative to the context and flanks."""
         period, speed = self._period, self._speed.mean
-        drifted = drift(self._values, spans, period) + _STILL
-        beside = [
-            _USUAL_SPEED if is_clip else speed(spans.context(period)),
-            *map(speed, spans.flanks(period)),
+        distance = drift(self._values, spans, period) + _MIN_DRIFT
+        around = _TYPICAL_LOG_SPEED if is_clip else speed(spans.context(period))  # A clip has no context.
+        before, after = map(speed, spans.flanks(period))
+        inside = speed(spans)
+        columns = [
+            np.log(spans.length * period),
+            np.log(distance),
+            inside - around,
+            inside - before,
+            inside - after,
         ]
-        speeds = [speed(spans) - other for other in beside]
-        return np.column_stack([np.log(spans.length * period), np.log(drifted), *speeds]).astype(np.float32)
+        return np.column_stack(columns).astype(np.float32)
 
     def kinds(self, spans: Spans, motion: np.ndarray) -> np.ndarray:
-        """[spans, 3]: how well each fits a brief change, a state and an activity, as logarithms."""
-        seconds = seconds_of(spans, self._period)[:, 0]
-        length, drifted, unrest = np.log(seconds), np.exp(motion[:, 1]), motion[:, 2] * np.sqrt(seconds)
-        brief, lasting = unrest + 2 * drifted - (length - np.log(2)) ** 2, 1.5 * length - 2.5 * drifted
-        return np.column_stack([brief, lasting - 0.6 * unrest, lasting + 0.6 * unrest]) - 0.5
+        """Return the log-likelihoods [spans, 3] that a span is a brief change, a state and an activity."""
+        seconds = effective_seconds(spans, self._period)[:, 0]
+        length, distance, speed = np.log(seconds), np.exp(motion[:, 1]), motion[:, 2] * np.sqrt(seconds)
+        brief = speed + 2 * distance - (length - np.log(2)) ** 2
+        lasting = 1.5 * length - 2.5 * distance
+        return np.column_stack([brief, lasting - 0.6 * speed, lasting + 0.6 * speed]) - 0.5
 
 
-def _axes(phrases: np.ndarray, names: np.ndarray) -> np.ndarray:
-    """Directions in which actions differ, and rooms less so. The phrases and the names weigh half each."""
+def _action_axes(phrases: np.ndarray, names: np.ndarray) -> np.ndarray:
+    """Return directions along which actions differ more than scenes do. Phrases and names weigh equally."""
     centre = phrases.mean(axis=0, keepdims=True)
     parts = phrases - centre, names - np.vstack([names, centre]).mean(axis=0)
     return np.vstack([part / max(1e-12, float(np.linalg.norm(part))) for part in parts])
 
 
-def _misfit(values: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    """With heavy tails, since one example may be an odd one."""
-    return np.log1p(((values - usual) / _SPREAD) ** 2)
+def _cauchy_loss(values: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Penalize a difference with heavy tails, because an example may be untypical."""
+    return np.log1p(((values - usual) / _LOG_SPREAD) ** 2)
 
 
-def _after_competing(odds: np.ndarray, spans: Spans, period: float) -> np.ndarray:
-    """Spans nearby are other answers to where, and the other classes to what."""
-    weight, middle = np.exp(odds.clip(max=15), dtype=np.float64), (spans.first + spans.stop) / 2
-    order, context = np.argsort(middle, kind="stable"), spans.context(period)
-    first, stop = (np.searchsorted(middle[order], edge) for edge in (context.first, context.stop))
-    sums = np.pad(weight[order].cumsum(axis=0), ((1, 0), (0, 0)))
-    nearby, others = sums[stop] - sums[first], weight.sum(axis=1, keepdims=True) - weight
-    return odds - WEIGHTS.neighbours * np.log1p(nearby) - WEIGHTS.other_classes * np.log1p(others)
-
-
-class Likeness:
-    """Each class as the mean of its examples. Nothing is taken for background."""
+class ExampleMatcher:
+    """Represents each class by the mean of its examples. It needs no examples of background."""
 
     def __init__(
         self,
-        examples: Iterable[Shown],
+        examples: Iterable[ExampleSpan],
         texts: ClassTexts,
-        is_worded: np.ndarray,
+        has_name: np.ndarray,
         phrases: np.ndarray,
         settings: Decoding,
     ) -> None:
-        """Every class of `texts` has an example. Only a name that `is_worded` is read.
+        """Every class in `texts` needs an example. `has_name` is False for a class whose name is a code.
 
-        `phrases` [any, D] are text features of many kinds of action.
+        `phrases` [any, D] are the text features of many kinds of action.
         """
-        self._texts, self._is_worded, self._settings = texts, is_worded, settings
+        self._texts, self._has_name, self._settings = texts, has_name, settings
         self._labels = np.arange(len(texts.classes))
-        self._axes = _axes(phrases, getattr(texts, settings.text)[is_worded])
-        look, change, motion, kinds, level, is_clip, labels = map(
-            np.concatenate, zip(*map(self._described, examples), strict=True)
-        )
-        own = (self._labels[:, None] == labels).astype(np.float32)
-        mean = unit(own) ** 2
-        self._look, self._change, self._motion = unit(mean @ look), unit(mean @ change), mean @ motion
-        self._known = np.ones_like(self._motion)
-        self._known[:, _FLANKS] = (mean @ ~is_clip)[:, None]
-        # A name that CLIP hardly sees in its own examples is not held to more elsewhere.
-        self._level = np.minimum(mean @ level, _USUAL_LEVEL)
-        kinds = own @ kinds + (0 if texts.kinds is None else np.log(texts.kinds + 0.05) * is_worded[:, None])
+        self._axes = _action_axes(phrases, getattr(texts, settings.text)[has_name])
+        columns = zip(*map(self._describe, examples), strict=True)
+        appearance, change, motion, kinds, level, is_clip, labels = map(np.concatenate, columns)
+
+        is_member = (self._labels[:, None] == labels).astype(np.float32)  # [classes, examples]
+        mean = unit(is_member) ** 2  # Multiplying by this matrix averages each class's examples.
+        self._appearance, self._change = unit(mean @ appearance), unit(mean @ change)
+        self._motion = mean @ motion
+        self._motion_weight = np.ones_like(self._motion)
+        self._motion_weight[:, _FLANKS] = (mean @ ~is_clip)[:, None]  # A clip has no flanks.
+        # If CLIP hardly sees a name in its own examples, expect no more of it in other videos.
+        self._level = np.minimum(mean @ level, _TYPICAL_LEVEL)
+        prior = 0 if texts.kinds is None else np.log(texts.kinds + 0.05) * has_name[:, None]
+        kinds = is_member @ kinds + prior
         self._kinds = kinds - np.logaddexp.reduce(kinds, axis=1, keepdims=True)
 
     def _evidence(self, image: Stream, duration: float = 0) -> Evidence:
         return Evidence(Proposals.none(), [image], np.array([duration]), self._texts, {}, self._labels[:0])
 
-    def _described(self, example: Shown) -> tuple[np.ndarray, ...]:
+    def _describe(self, example: ExampleSpan) -> tuple[np.ndarray, ...]:
         image, span = example.cropped()
-        describer, is_clip = _Describer(image, self._axes), span.length >= len(image.values) - 1
-        motion = describer.motion(span, bool(is_clip[0]))
-        reader = Reader(self._evidence(image), 0, self._labels, self._settings)
-        frames = reader.frames_by_step(np.full(len(image.values), example.label))[:, None]
+        features = _SpanFeatures(image, self._axes)
+        is_clip = span.length >= len(image.values) - 1
+        motion = features.motion(span, bool(is_clip[0]))
+        clip = ClipScorer(self._evidence(image), 0, self._labels, self._settings)
+        frames = clip.step_odds(np.full(len(image.values), example.label))[:, None]
         level = contrast(frames, span, image.clock.period).level[0]
-        compared = describer.look(span), describer.change(span), motion, describer.kinds(span, motion)
-        return *compared, level, is_clip, np.array([example.label])
+        description = features.appearance(span), features.change(span), motion, features.kinds(span, motion)
+        return *description, level, is_clip, np.array([example.label])
 
-    def _alike(self, describer: _Describer, spans: Spans, motion: np.ndarray) -> np.ndarray:
-        """[spans, classes]"""
+    def _similarity(self, features: _SpanFeatures, spans: Spans, motion: np.ndarray) -> np.ndarray:
+        """Return the log-odds [spans, classes] that come from comparing spans with the examples."""
         w = WEIGHTS
-        odds = w.look * (describer.look(spans) @ self._look.T - _USUAL_COSINE)
-        odds += w.change * describer.change(spans) @ self._change.T
-        odds -= w.motion * (self._known * _misfit(motion[:, None], self._motion)).sum(axis=2)
-        odds += w.kind * np.logaddexp.reduce(describer.kinds(spans, motion)[:, None] + self._kinds, axis=2)
-        length = motion[:, _LENGTH, None]
-        return odds + w.length * length - w.usual_length * _misfit(length, self._motion[:, _LENGTH].mean())
+        odds = w.appearance * (features.appearance(spans) @ self._appearance.T - _TYPICAL_COSINE)
+        odds += w.change * features.change(spans) @ self._change.T
+        odds -= w.motion * (self._motion_weight * _cauchy_loss(motion[:, None], self._motion)).sum(axis=2)
+        odds += w.kind * np.logaddexp.reduce(features.kinds(spans, motion)[:, None] + self._kinds, axis=2)
+        length, usual_length = motion[:, _LENGTH, None], self._motion[:, _LENGTH].mean()
+        return odds + w.length * length - w.usual_length * _cauchy_loss(length, usual_length)
 
-    def _pairs(self, image: Stream, duration: float, labels: np.ndarray) -> Segments:
-        evidence, describer = self._evidence(image, duration), _Describer(image, self._axes)
-        reader = Reader(evidence, 0, self._labels, self._settings)
-        spans, motion = reader.spans, describer.motion(reader.spans)
-        some = blocks(len(spans), max(len(self._axes), self._motion.size))
-        odds = np.concatenate([self._alike(describer, spans[rows], motion[rows]) for rows in some])
-        named = contrast(reader.frames(self._labels), spans, reader.period)
-        said = WEIGHTS.name * (named.level - self._level + named.excess)
-        odds += np.where(self._is_worded, said, WEIGHTS.code)
-        odds = _after_competing(odds + WEIGHTS.unsure, spans, reader.period) + WEIGHTS.bias
-        return best_pairs(evidence, 0, spans, labels, lambda some: odds[:, some])
+    def _candidates(self, image: Stream, duration: float, labels: np.ndarray) -> Segments:
+        evidence, features, w = self._evidence(image, duration), _SpanFeatures(image, self._axes), WEIGHTS
+        clip = ClipScorer(evidence, 0, self._labels, self._settings)
+        spans, motion = clip.spans, features.motion(clip.spans)
+        batches = blocks(len(spans), max(len(self._axes), self._motion.size))
+        odds = np.concatenate([self._similarity(features, spans[rows], motion[rows]) for rows in batches])
+        by_name = contrast(clip.frame_odds(self._labels), spans, clip.period)
+        odds += np.where(self._has_name, w.name * (by_name.level - self._level + by_name.excess), w.code)
+        odds += w.prior
+
+        # A span competes with nearby spans of its class, and with the other classes on the same span.
+        nearby = clip.neighbours.sum_exp(odds, 15)
+        weight = np.exp(odds.clip(max=15), dtype=np.float64)
+        other_classes = weight.sum(axis=1, keepdims=True) - weight
+        odds = odds - w.neighbours * np.log1p(nearby) - w.other_classes * np.log1p(other_classes) + w.bias
+        del nearby, weight, other_classes  # Free these before the candidates are chosen.
+        return top_candidates(evidence, 0, spans, labels, lambda batch: odds[:, batch])
 
     def find(self, image: Stream, duration: float, labels: np.ndarray) -> Segments:
-        """One video's detections of `labels`, best first. The other classes still compete."""
-        return detections(self._pairs(image, duration, labels), self._settings)
+        """Return one video's detections of `labels`, best first. The other classes still compete."""
+        return to_detections(self._candidates(image, duration, labels), self._settings)

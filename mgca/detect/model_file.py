@@ -1,4 +1,7 @@
-"""A model to take away: all that was trained, and all that is needed to use it, in one file."""
+"""The model file, which holds the trained weights and all the settings that are needed to use them.
+
+A file from an earlier release is migrated here as it is opened, so no other code has to know its format.
+"""
 
 import os
 from dataclasses import dataclass
@@ -10,10 +13,11 @@ from pydantic import Field, ValidationError
 
 from mgca.config.declarations import Templates
 from mgca.config.params import Params
-from mgca.config.settings import Decoding, Frozen, Network
+from mgca.config.retired import pop_retired_keys
+from mgca.config.settings import NO_LIMIT, OPEN_SET_DECODER, Decoding, Frozen, Network
 from mgca.config.sources import ClipEncoder, EncoderPart, FeatureFiles, Signature, TextEncoder, XClipEncoder
 from mgca.data.dataset import Dataset
-from mgca.detect.shortlist import default_cut
+from mgca.detect.shortlist import CUT
 from mgca.errors import InputError, explain
 from mgca.io.storage import DETECTOR, MODEL, PROJECTION, about_file
 from mgca.model.probe import Probe
@@ -24,31 +28,48 @@ Weights = dict[str, np.ndarray]
 
 
 class Card(Frozen):
-    """What a model file says of itself."""
+    """The description of a model, which is stored in its file's header."""
 
     dataset: str
-    classes: tuple[str, ...]  # those that it was trained on
+    classes: tuple[str, ...]  # The model was trained on these.
     descriptions: dict[str, str]
     glosses: dict[str, str] = Field(default_factory=dict)
     network: Network
-    inputs: int
-    clip: TextEncoder  # for image and text features
-    video: (
-        XClipEncoder | ClipEncoder | FeatureFiles | EncoderPart
-    )  # what the detector reads, and on which clock
+    inputs: int  # This is the width of the detector's input.
+    clip: TextEncoder  # This encodes images and class names.
+    video: XClipEncoder | ClipEncoder | FeatureFiles | EncoderPart  # This gives the detector's input.
     templates: Templates
-    decoding: Decoding  # for names that cover every action
-    open_decoding: Decoding  # for any question
-    scorecard: Scorecard | None = None  # from `mgca train`
+    decoding: Decoding  # This is used under `--closed-set`, where the names cover every action.
+    open_decoding: Decoding  # This is used otherwise.
+    scorecard: Scorecard | None = None  # Only `mgca train` adds one.
 
     @property
     def all_classes(self) -> tuple[str, ...]:
-        """With those that it was scored on, and had no training instance of."""
+        """Return the trained classes, and any that occurred only in the test videos."""
         return tuple(self.scorecard.instances) if self.scorecard else self.classes
 
     @property
     def cut(self) -> float:
-        return self.scorecard.trained.cut if self.scorecard else default_cut(self.open_decoding)
+        """Return the default score threshold."""
+        return self.scorecard.trained.cut if self.scorecard else CUT
+
+
+def _migrate(card: dict[str, Any]) -> None:
+    """Update a stored card in place. Where it asks for a decoder that was removed, `fusion` takes over."""
+    # Version 1 stored only the paper's decoding, and derived the decoder `open` from it.
+    card.setdefault("open_decoding", card["decoding"] | {"decoder": "open"})
+    if card["open_decoding"]["decoder"] == "open" and card.get("scorecard"):
+        card["scorecard"]["trained"]["cut"] = CUT  # The stored threshold suits only the scores of `open`.
+    for key in ("decoding", "open_decoding"):
+        settings = card[key]
+        had_switches = pop_retired_keys(settings)
+        if settings["decoder"] == "open" or (settings["decoder"] == "paper" and had_switches):
+            settings.update(OPEN_SET_DECODER)
+    card["open_decoding"]["max_detections"] = NO_LIMIT  # Versions 1 and 2 stored the limit for closed sets.
+
+
+def _with_prefix(arrays: Weights, prefix: str) -> Weights:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 @dataclass(frozen=True)
@@ -56,29 +77,28 @@ class ModelFile:
     card: Card
     detector: Weights
     projection: Weights
-    probe: Probe | None = None  # if its decoding needs one
+    probe: Probe | None = None
 
     @classmethod
     def assemble(
         cls, params: Params, work: Workspace, detector: Path, projection: Path, probe: Path, closed: Decoding
     ) -> "ModelFile":
-        weights, about = DETECTOR.load(detector)
-        projection_weights, trained_with = PROJECTION.load(projection)
-        video, clip = params.features.sources["video"], params.features.text
-        # What was trained keeps its own way of seeing a frame.
-        clip = clip.model_copy(update={"frame": trained_with.get("frame", "centre")})
+        """Build a model from the files that training wrote. `closed` is its decoding for `--closed-set`."""
+        weights, detector_header = DETECTOR.load(detector)
+        projection_weights, projection_header = PROJECTION.load(projection)
+        trained_on = Signature(**detector_header["features"])
+        # The encoders must crop frames as they did in training, whatever params.yaml says now.
+        clip = params.features.text.model_copy(update={"frame": projection_header.get("frame", "centre")})
+        video = params.features.sources["video"]
         if not isinstance(video, FeatureFiles):
-            video = video.model_copy(update={"frame": Signature(**about["features"]).frame})
-        dataset = Dataset.load(work.dataset)
-        if (
-            Signature(**about["features"]) != video.signature
-            or trained_with["encoder"] != clip.signature.encoder
-        ):
+            video = video.model_copy(update={"frame": trained_on.frame})
+        if trained_on != video.signature or projection_header["encoder"] != clip.signature.encoder:
             raise InputError(
                 f"{detector} was trained on other features than params.yaml names. Run `dvc repro`."
             )
+        dataset = Dataset.load(work.dataset)
         card = Card(
-            **{key: about[key] for key in ("classes", "network", "inputs")},
+            **{key: detector_header[key] for key in ("classes", "network", "inputs")},
             dataset=params.declared.dataset,
             descriptions=dataset.descriptions,
             glosses=dataset.glosses,
@@ -86,22 +106,26 @@ class ModelFile:
             video=video,
             templates=params.declared.templates,
             decoding=closed,
-            open_decoding=params.best.decoding.for_any_question(),
+            open_decoding=params.best.decoding.for_open_set(),
         )
-        needs_probe = card.decoding.needs_probe or card.open_decoding.needs_probe
-        return cls(card, weights, projection_weights, Probe.load(probe) if needs_probe else None)
+        # A project from before 0.3.0 has no probes, and its params.yaml never asks for `fusion`.
+        is_required = closed.needs_probe or params.best.decoding.needs_probe
+        has_probe = is_required or (card.open_decoding.needs_probe and probe.exists())
+        return cls(card, weights, projection_weights, Probe.load(probe) if has_probe else None)
 
     @classmethod
-    def _of_a_split(cls, path: Path) -> "ModelFile":
-        """From `<project>/work/<dataset>/detectors/<group>/<model>/<split>.safetensors`."""
-        path = Path(os.path.normpath(path.absolute()))  # not resolved: DVC may have linked it to its cache
-        folders = [*path.parents, *[Path()] * 6]
+    def _from_project(cls, path: Path) -> "ModelFile":
+        """Build a model around `<project>/work/<dataset>/detectors/<group>/<model>/<split>.safetensors`."""
+        path = Path(
+            os.path.normpath(path.absolute())
+        )  # Keep links, since DVC may link the file to its cache.
+        folders = [*path.parents, *[Path()] * 6]  # The padding lets a short path reach the error below.
         model, group, dataset, project = folders[0].name, folders[1].name, folders[3].name, folders[5]
         work = Workspace(dataset, project)
         if work.detector(group, model, path.stem) != path or not (project / "params.yaml").exists():
             raise InputError(
                 f"{path} is one split's detector, which needs the rest of its project. Use it where it was "
-                "trained, or take it along with `mgca.load(path).save(file)`."
+                "trained, or make a standalone file there with `mgca.load(path).save(file)`."
             )
         params = Params.load(project / "params.yaml", dataset)
         projection, probe = work.projection(group, model, path.stem), work.probe(path.stem)
@@ -109,31 +133,26 @@ class ModelFile:
 
     @classmethod
     def load(cls, path: Path) -> "ModelFile":
+        """Open a model file of any version, or one split's detector inside a project."""
         if about_file(path).get("kind") == "detector":
-            return cls._of_a_split(path)
-        arrays, about = MODEL.load(path)
-        stored = about.get("card")
+            return cls._from_project(path)
+        arrays, header = MODEL.load(path)
+        probe_arrays = _with_prefix(arrays, "probe.")
         try:
-            if about["version"] == 1 and isinstance(stored, dict):  # which holds one decoding alone
-                stored["open_decoding"] = Decoding.model_validate(stored.get("decoding")).for_any_question()
-            card = Card.model_validate(stored)
+            _migrate(header["card"])
+            card = Card.model_validate(header["card"])
+            probe = Probe.from_arrays(probe_arrays) if probe_arrays else None
         except ValidationError as error:
             raise InputError(f"{path} is damaged ({explain(error)}). Export it again.") from None
-
-        def part(prefix: str) -> Weights:
-            return {
-                name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)
-            }
-
-        try:
-            probe = Probe(**fitted) if (fitted := part("probe.")) else None
-        except TypeError:
-            raise InputError(f"{path} is damaged (its probe is not whole). Export it again.") from None
-        return cls(card, part("detector."), part("projection."), probe)
+        except (KeyError, TypeError, AttributeError):
+            raise InputError(
+                f"{path} is damaged (its card or probe is incomplete). Export it again."
+            ) from None
+        return cls(card, _with_prefix(arrays, "detector."), _with_prefix(arrays, "projection."), probe)
 
     def save(self, path: Path) -> None:
-        parts: dict[str, Any] = {"detector": self.detector, "projection": self.projection}
-        parts["probe"] = vars(self.probe) if self.probe else {}
+        probe = self.probe.arrays() if self.probe else {}
+        parts = {"detector": self.detector, "projection": self.projection, "probe": probe}
         arrays = {
             f"{part}.{name}": array for part, weights in parts.items() for name, array in weights.items()
         }

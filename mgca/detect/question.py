@@ -1,4 +1,4 @@
-"""The names that a user asks about."""
+"""Reads and checks the class names that a user gives with `--classes`, directly or in .txt files."""
 
 import re
 import unicodedata
@@ -13,20 +13,22 @@ from mgca.io.files import read_text
 from mgca.limits import require_few_classes
 
 Classes = str | PathLike[str] | Iterable[str | PathLike[str]]
-_FILES = (*VIDEO_SUFFIXES, ".csv", ".tsv", ".json", ".yaml", ".xlsx", ".safetensors")
+_FILE_SUFFIXES = (*VIDEO_SUFFIXES, ".csv", ".tsv", ".json", ".yaml", ".xlsx", ".safetensors")
 
 
-def _listed(path: Path, trained: Collection[str]) -> dict[int, str]:
-    """By line. Codes before the names are dropped if every line has one, unless they tell two names apart.
+def _read_names(path: Path, trained: Collection[str]) -> dict[int, str]:
+    """Return the names in a .txt file, by line number.
 
-    A lone `3 point shot` keeps its number too.
+    If every line starts with a code, as in `7 Archery`, the codes are dropped. They stay if they tell two
+    names apart, if a line is a `trained` name as it stands, or if the only line is like `3 point shot`.
     """
     lines = {number: line for number, line in enumerate(read_text(path).splitlines(), 1) if name_key(line)}
     if not lines:
         raise InputError(f"{path} is empty. List a name on each line.")
     names = {number: pair[1] for number, line in lines.items() if (pair := split_code(line))}
-    whole = {name_key(lines[number]) for number in names}
-    if len(set(map(name_key, names.values()))) == len(whole) and whole.isdisjoint(map(name_key, trained)):
+    coded_lines = {name_key(lines[number]) for number in names}
+    codes_are_needed = len(set(map(name_key, names.values()))) != len(coded_lines)
+    if not codes_are_needed and coded_lines.isdisjoint(map(name_key, trained)):
         if len(names) == len(lines) and (len(names) > 1 or " " not in names[min(names)]):
             return names
         if len(names) > 1 and lines.keys() - names.keys() == {min(lines)}:
@@ -37,37 +39,39 @@ def _listed(path: Path, trained: Collection[str]) -> dict[int, str]:
     return {number: unquoted(line.strip()) for number, line in lines.items()}
 
 
-def _placed(classes: Classes, trained: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Each name, with where it came from."""
-    for given in [classes] if isinstance(classes, str | PathLike) else classes:
-        if not isinstance(given, str | PathLike):
-            raise InputError(f"{given!r} is not a class name. Give text.")
-        if str(given).lower().endswith(".txt"):
-            yield from ((f"{given}, line {n}: ", line) for n, line in _listed(Path(given), trained).items())
-        elif str(given).lower().endswith(_FILES) or isinstance(given, PathLike):
+def _expand_files(classes: Classes, trained: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Yield (place, name) for each name. The place is a prefix for error messages."""
+    for item in [classes] if isinstance(classes, str | PathLike) else classes:
+        if not isinstance(item, str | PathLike):
+            raise InputError(f"{item!r} is not a class name. Give text.")
+        if str(item).lower().endswith(".txt"):
+            for number, name in _read_names(Path(item), trained).items():
+                yield f"{item}, line {number}: ", name
+        elif str(item).lower().endswith(_FILE_SUFFIXES) or isinstance(item, PathLike):
             raise InputError(
-                f"{given} is a file, not a name. Put videos before --classes, and names in a .txt file."
+                f"{item} is a file, not a name. Put videos before --classes, and names in a .txt file."
             )
         else:
-            yield "", given
+            yield "", item
 
 
-def _is_a_list(text: str) -> bool:
-    """A sentence may hold commas. Words with nothing but marks between them are several names."""
+def _looks_like_list(text: str) -> bool:
+    """Return whether `text` is several names, as in `run,jump`, and not a sentence with commas."""
     parts = re.split(r"[,;]", text)
-    is_glued = re.search(r"[,;][^\s\d]", text) is not None
-    return "\t" in text or is_glued or (len(parts) > 1 and all(len(part.split()) < 2 for part in parts))
+    lacks_space = re.search(r"[,;][^\s\d]", text) is not None
+    return "\t" in text or lacks_space or (len(parts) > 1 and all(len(part.split()) < 2 for part in parts))
 
 
 def distinct_names(classes: Classes, trained: Collection[str]) -> list[str]:
-    """From names and `.txt` files of them. Only a `trained` name may look like a list."""
+    """Return the names in `classes`, without repeats. Only a `trained` name may look like a list."""
     names: dict[str, str] = {}
-    for place, given in _placed(classes, trained):
-        visible = "".join(character for character in given if unicodedata.category(character) != "Cf").strip()
+    for place, item in _expand_files(classes, trained):
+        visible = "".join(character for character in item if unicodedata.category(character) != "Cf").strip()
         name = " ".join(visible.split())
-        if _is_a_list(visible) and name_key(name) not in map(name_key, trained):
+        if _looks_like_list(visible) and name_key(name) not in map(name_key, trained):
             raise InputError(
-                f"{place}{visible!r} looks like several names. Give each apart, or drop the mark."
+                f"{place}{visible!r} looks like several names. "
+                "Give each as its own argument, or remove the separator."
             )
         if not name.isprintable():
             raise InputError(f"{place}{name!r} holds a control character. Remove it.")

@@ -1,75 +1,87 @@
-"""What one pass over the training videos tells of the base classes, in closed form and in numpy alone."""
+"""The probe, which is a linear classifier of the base classes on image features, with statistics of the labels.
+
+The decoder `fusion` uses it, and mgca/training/probe.py fits it.
+"""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
 
 from mgca.features.spans import CONTEXT, Track, change_by_step, in_blocks
 from mgca.features.streams import Stream
-from mgca.io.storage import PROBE
+from mgca.io.storage import PROBE, Arrays
 
-_MOMENT = 0.75  # seconds to either side
-BLOCKS = 4
+_CHANGE_SECONDS = 0.75  # Change is measured over this long on either side of a frame.
+_STORED_NAMES = {"mean_features": "looks", "speed_contrast": "stir"}  # Files use these names for two fields.
+PARTS = 4  # A frame's descriptor has this many parts.
 
 
-def _described(image: Stream, weigh: Callable[[int, np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
-    """[T, BLOCKS, any], in portions: the scene, the frame less that, and its signed and absolute change.
+def _describe(image: Stream, project: Callable[[int, np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
+    """Yield the frames' descriptors in batches [steps, PARTS, width].
 
-    Each block is a mean over time, so `weigh(block, rows)` may apply its weights first, which is quicker.
+    The parts are the scene's mean feature, the frame minus that mean, the signed change and the absolute change.
+    Averaging over time is linear, so `project(part, values)` can apply weights first, which is faster.
     """
     period = image.clock.period
-    scene, moment = CONTEXT / period, max(1, _MOMENT / period)
+    scene, reach = CONTEXT / period, max(1, _CHANGE_SECONDS / period)
 
     def describe(values: np.ndarray) -> np.ndarray:
-        frames, track = weigh(1, values), Track(weigh(2, values))
-        blocks = [
-            Track(weigh(0, values)).around(-scene, scene),
+        frames, track = project(1, values), Track(project(2, values))
+        parts = [
+            Track(project(0, values)).around(-scene, scene),
             frames - Track(frames).around(-scene, scene),
-            track.around(0.5, moment + 0.5) - track.around(-moment - 0.5, -0.5),
-            Track(weigh(3, change_by_step(values, period))).around(-moment * 2 / 3, moment * 2 / 3),
+            track.around(0.5, reach + 0.5) - track.around(-reach - 0.5, -0.5),
+            Track(project(3, change_by_step(values, period))).around(-reach * 2 / 3, reach * 2 / 3),
         ]
-        return np.stack(blocks, axis=1)
+        return np.stack(parts, axis=1)
 
-    return in_blocks(describe, image.values, int(max(scene, 2 * moment)) + 2)
+    return in_blocks(describe, image.values, int(max(scene, 2 * reach)) + 2)
 
 
 def descriptors(image: Stream) -> Iterator[np.ndarray]:
-    """[T, BLOCKS × D], some steps at a time."""
-    return (rows.reshape(len(rows), -1) for rows in _described(image, lambda _, values: values))
+    """Yield the frames' descriptors in batches [steps, PARTS × D]."""
+    return (rows.reshape(len(rows), -1) for rows in _describe(image, lambda _, values: values))
 
 
 @dataclass(frozen=True)
 class Probe:
-    """A linear discriminant of each base class against all frames, and a few facts of the annotations."""
+    """A linear discriminant for each base class against all frames, and statistics of the training labels."""
 
-    weights: np.ndarray  # [4 D, base classes]
-    bias: np.ndarray  # [base classes]; the mean training frame scores 0
-    typical: np.ndarray  # [base classes], what the class's own frames score
-    looks: np.ndarray  # [base classes + 1, D], each class's mean frame, and last that of all frames
+    weights: np.ndarray  # [PARTS × D, base classes]
+    bias: np.ndarray  # [base classes], chosen so that the mean training frame scores 0
+    typical: np.ndarray  # [base classes], the mean score of the class's own frames
+    mean_features: np.ndarray  # [base classes + 1, D], the mean frame of each class, and then of all frames
     log_seconds: np.ndarray  # [base classes], the mean logarithm of an instance's length
-    exclusive: np.ndarray  # [1], the share of labelled frames that have one label only
-    adjoining: np.ndarray  # [1], the share of instances at whose end another begins
-    stir: np.ndarray  # [1], by how much the log speed in an instance exceeds that beside it
+    exclusive: np.ndarray  # [1], the share of labelled frames that have exactly one label
+    adjoining: np.ndarray  # [1], the share of instances that end where another begins
+    speed_contrast: np.ndarray  # [1], the mean log speed inside an instance, minus that just outside it
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "Probe":
+        return cls(*(arrays[_STORED_NAMES.get(field.name, field.name)] for field in fields(cls)))
+
+    def arrays(self) -> Arrays:
+        return {_STORED_NAMES.get(name, name): array for name, array in vars(self).items()}
 
     @classmethod
     def load(cls, path: Path) -> "Probe":
-        return cls(**PROBE.load(path)[0])
+        return cls.from_arrays(PROBE.load(path)[0])
 
     def save(self, path: Path) -> None:
-        PROBE.save(path, vars(self))
+        PROBE.save(path, self.arrays())
 
-    def _scores(self, image: Stream, columns: np.ndarray | slice) -> Iterator[np.ndarray]:
-        weights = np.split(self.weights[:, columns], BLOCKS)
-        for parts in _described(image, lambda block, values: values @ weights[block]):
+    def _score_batches(self, image: Stream, columns: np.ndarray | slice) -> Iterator[np.ndarray]:
+        weights = np.split(self.weights[:, columns], PARTS)
+        for parts in _describe(image, lambda part, values: values @ weights[part]):
             yield parts.sum(axis=1) + self.bias[columns]
 
     def scores(self, image: Stream, columns: np.ndarray) -> np.ndarray:
-        """[T, columns]"""
-        return np.concatenate(list(self._scores(image, columns)))
+        """Return each frame's scores [T, columns] for these base classes."""
+        return np.concatenate(list(self._score_batches(image, columns)))
 
-    def total(self, image: Stream) -> np.ndarray:
-        """[T, 1]: the log of the summed likelihood ratios of all base classes, and of any frame at all."""
-        ratios = (scores - self.typical / 2 for scores in self._scores(image, slice(None)))
-        return np.concatenate([np.logaddexp.reduce(one, axis=1, initial=0) for one in ratios])[:, None]
+    def normalizer(self, image: Stream) -> np.ndarray:
+        """Return the logsumexp [T, 1] of all classes' log-likelihood ratios, with a 0 for the background."""
+        ratios = (scores - self.typical / 2 for scores in self._score_batches(image, slice(None)))
+        return np.concatenate([np.logaddexp.reduce(batch, axis=1, initial=0) for batch in ratios])[:, None]

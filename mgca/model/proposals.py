@@ -1,4 +1,4 @@
-"""What the detector says at every position, before any threshold."""
+"""The detector's outputs at every position of a video, before any threshold is applied."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,25 +11,26 @@ from mgca.io.storage import PROPOSALS, Arrays
 
 @dataclass(frozen=True)
 class Proposals:
-    """In order of video. A head that the model lacks has no columns."""
+    """A table of proposals, sorted by video. If the model lacks a head, that head's arrays have width 0."""
 
     video: np.ndarray  # [N], index into the test videos
     start: np.ndarray  # [N], seconds; may lie outside the video
     end: np.ndarray  # [N]
     actionness: np.ndarray  # [N]
     presence: np.ndarray  # [N, 1] with a predictor, else [N, 0]
-    base_class: np.ndarray  # [N, K], the likeliest first, as indices into the split's base classes
+    base_class: np.ndarray  # [N, K], indices into the split's base classes, the most likely first
     base_probability: np.ndarray  # [N, K]
-    extra: dict[str, np.ndarray] = field(default_factory=dict)  # each extra head's [N, outputs], by its name
+    extra: dict[str, np.ndarray] = field(default_factory=dict)  # [N, outputs] for each extra head
 
     @classmethod
-    def of(cls, columns: Arrays) -> "Proposals":
-        extra = {name.removeprefix("extra."): one for name, one in columns.items() if "." in name}
-        return cls(**{name: one for name, one in columns.items() if "." not in name}, extra=extra)
+    def from_columns(cls, columns: Arrays) -> "Proposals":
+        extra = {name.removeprefix("extra."): array for name, array in columns.items() if "." in name}
+        built_in = {name: array for name, array in columns.items() if "." not in name}
+        return cls(**built_in, extra=extra)
 
     def columns(self) -> dict[str, np.ndarray]:
-        own = {name: column for name, column in vars(self).items() if name != "extra"}
-        return own | {f"extra.{name}": column for name, column in self.extra.items()}
+        built_in = {name: column for name, column in vars(self).items() if name != "extra"}
+        return built_in | {f"extra.{name}": column for name, column in self.extra.items()}
 
     @classmethod
     def none(cls) -> "Proposals":
@@ -38,12 +39,14 @@ class Proposals:
 
     @classmethod
     def join(cls, parts: Sequence["Proposals"]) -> "Proposals":
-        columns = [part.columns() for part in parts]
-        return cls.of({name: np.concatenate([one[name] for one in columns]) for name in columns[0]})
+        tables = [part.columns() for part in parts]
+        return cls.from_columns(
+            {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+        )
 
     @classmethod
     def load(cls, path: Path) -> "Proposals":
-        return cls.of(PROPOSALS.load(path)[0])
+        return cls.from_columns(PROPOSALS.load(path)[0])
 
     def save(self, path: Path) -> None:
         PROPOSALS.save(path, self.columns())
@@ -52,7 +55,7 @@ class Proposals:
         return len(self.video)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Proposals":
-        return Proposals.of({name: column[rows] for name, column in self.columns().items()})
+        return Proposals.from_columns({name: column[rows] for name, column in self.columns().items()})
 
     @property
     def has_classifier(self) -> bool:
@@ -60,5 +63,5 @@ class Proposals:
 
     @property
     def aps(self) -> np.ndarray:
-        """The action presence score, which is 1 without a predictor."""
+        """Return the action presence score, which is 1 if the model has no predictor."""
         return self.presence.prod(axis=1)
