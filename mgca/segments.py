@@ -58,7 +58,7 @@ def lanes(start: np.ndarray, end: np.ndarray) -> list[int]:
 
 @dataclass(frozen=True)
 class Segments:
-    """A table of true instances or of detections. Videos and labels are indices into lists that the caller holds."""
+    """A table of true instances or of detections. Videos and labels are indices into the caller's lists."""
 
     video: np.ndarray
     label: np.ndarray

@@ -122,7 +122,8 @@ def test_a_number_that_pyyaml_takes_for_text_is_a_number(tmp_path):
         ),
         (
             {"tables.n_coarse.rows": [{"name": "a"}, {"name": "b", "against": "c"}]},
-            "row 2: against names c, but no other row of this table has that name and the task zs. Use one of a",
+            "row 2: against names c, but no other row of this table has that name and the task zs. "
+            "Use one of a",
         ),
         ({"tables.n_coarse.rows": [{"name": "a", "against": "a"}]}, "against names a, but no other row"),
         ({"tables.n_coarse.rows": [{"task": "ov"}, {"against": "ov"}]}, "the task zs. Remove it"),

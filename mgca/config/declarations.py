@@ -59,9 +59,7 @@ class DatasetBlock(Sections):
 class ResultBlock(Frozen):
     title: str = ""
     task: Task
-    compare: Literal["mAP_all", "mAP_base", "mAP_novel"] = (
-        "mAP_all"  # Open-vocabulary rows are compared by it.
-    )
+    compare: Literal["mAP_all", "mAP_base", "mAP_novel"] = "mAP_all"
     rows: Rows
 
 

@@ -107,9 +107,8 @@ class Params:
         # A network that resizes each video would see a stretch at another time scale than its recording.
         is_resized = (declared.defaults.network | self.block.network).get("resize_steps")
         self.layout = self._section(Layout, "layout", stretches=not is_resized)
-        self.features = self._section(
-            Features, "features", frame="centre" if self.block.benchmark else "whole"
-        )
+        frame = "centre" if self.block.benchmark else "whole"
+        self.features = self._section(Features, "features", frame=frame)
         self.scoring = self._section(Scoring, "scoring")
         self.decoding = self._section(Decoding, "decoding")
         for name, kind in _MODEL_SECTIONS.items():
@@ -120,7 +119,7 @@ class Params:
         }
 
         _check_keys(declared.best, _BEST_KEYS, "best")
-        self.best = self._setup(declared.best, "ov", None, "best")
+        self.best = self.setup(declared.best, "ov", None, "best")
         self.results = {name: self._table(name, block, "main", "results") for name, block in declared.results}
         self.tables = {
             name: self._table(name, block, block.group, "tables") for name, block in declared.tables.items()
@@ -129,7 +128,7 @@ class Params:
         if repeated := [name for name in folder_names if folder_names.count(name) > 1]:
             raise InputError(f"tables: the name {repeated[0]} is taken. Choose another")
         self.timelines = self._rows(declared.timelines.rows, "ov", "main", "timelines")
-        self.default = {task: self._setup({}, task, "main", "defaults") for task in get_args(Task)}
+        self.default = {task: self.setup({}, task, "main", "defaults") for task in get_args(Task)}
 
     @classmethod
     def load(cls, path: Path = Path("params.yaml"), dataset: str | None = None) -> "Params":
@@ -162,10 +161,8 @@ class Params:
         """Validate a section. `fallbacks` gives the values of keys that are missing or null."""
         top_level = self.declared.model_dump(include=_TOP_LEVEL_DECODING_KEYS) if kind is Decoding else {}
         # The defaults are checked alone first, so that a fault is reported where it was written.
-        for place, overrides in (
-            ("defaults", {}),
-            (f"datasets.{self.declared.dataset}", getattr(self.block, name)),
-        ):
+        layers = {"defaults": {}, f"datasets.{self.declared.dataset}": getattr(self.block, name)}
+        for place, overrides in layers.items():
             values = _merge(getattr(self.declared.defaults, name), overrides)
             values |= {key: value for key, value in fallbacks.items() if values.get(key) is None}
             section = _validate(kind, _replace_auto(values) | top_level, place, name)
@@ -185,7 +182,7 @@ class Params:
         model["auto"] = [key for key in _AUTO_MINIMUMS if written[key] == "auto"]
         return _validate(Model, model, place)
 
-    def _setup(self, overrides: Overrides, task: Task, group: str | None, place: str) -> Setup:
+    def setup(self, overrides: Overrides, task: Task, group: str | None, place: str) -> Setup:
         """Resolve a row. It may use the models of `main` and of `group`, or any model if `group` is None."""
         _check_keys(overrides, _ROW_KEYS, place)
         from_best = overrides.get("best", False)
@@ -232,7 +229,7 @@ class Params:
                 raise InputError(f"{place}: YAML reads this name as true or false. Put it in quotes")
             values = " ".join(str(value) for key, value in keys.items() if key != "against")
             name = str(keys.get("name", values)) or "default"
-            setup = self._setup(keys, task, group, place)
+            setup = self.setup(keys, task, group, place)
             n_neg = self.declared.models[setup.group][setup.model].get("n_neg")
             row = Row(name, setup, keys.get("n_coarse"), n_neg)
             if any(row.slug.casefold() == earlier.slug.casefold() for earlier, _ in rows):
@@ -262,7 +259,7 @@ class Params:
                 )
             return name
         if keys.get("without"):
-            complete = self._setup({key: keys[key] for key in keys if key != "without"}, task, None, place)
+            complete = self.setup({key: keys[key] for key in keys if key != "without"}, task, None, place)
             for other, its_keys in others:
                 if other.setup == complete and not its_keys.get("without"):
                     return other.name
@@ -272,6 +269,5 @@ class Params:
         place = f"{section}.{name}"
         if group not in self.models:
             raise InputError(f"{place}: group must be one of {', '.join(self.models)}, not {group!r}")
-        return Table(
-            name, block.title or name, block.compare, self._rows(block.rows, block.task, group, place)
-        )
+        rows = self._rows(block.rows, block.task, group, place)
+        return Table(name, block.title or name, block.compare, rows)

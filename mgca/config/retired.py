@@ -60,14 +60,10 @@ def remove_retired(declared: Declarations) -> dict[str, str]:
         elif settings.get("decoder") == "open":
             raise InputError(f"{place}: `decoder: open` was removed. Set `decoder: fusion` in its place")
         elif turned_on := pop_retired_keys(settings):
-            advice = (
-                ""
-                if turned_on == ["look_swap"]
-                else ", and use `decoder: fusion`, which replaces the switches"
-            )
-            raise InputError(
-                f"{place}: mgca no longer has {', '.join(turned_on)}. Delete that setting{advice}"
-            )
+            message = f"{place}: mgca no longer has {', '.join(turned_on)}. Delete that setting"
+            if turned_on != ["look_swap"]:
+                message += ", and use `decoder: fusion`, which replaces the switches"
+            raise InputError(message)
     if skipped and len(skipped) == len(declared.tables["improvements"].rows):
         raise InputError("tables.improvements: every row sets a switch that was removed. Delete the table")
     return skipped

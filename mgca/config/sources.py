@@ -52,9 +52,8 @@ class Signature(Frozen):
 
 def _signature(encoder: str, source: "Source", frame: Frame) -> Signature:
     rate = "each video's own fps" if source.fps is None else f"{source.fps:g} fps"
-    return Signature(
-        encoder=encoder, clock=f"{rate}, window {source.window}, stride {source.stride}", frame=frame
-    )
+    clock = f"{rate}, window {source.window}, stride {source.stride}"
+    return Signature(encoder=encoder, clock=clock, frame=frame)
 
 
 class ClipEncoder(Frozen):

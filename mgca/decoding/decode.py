@@ -24,7 +24,7 @@ _DECODERS: dict[str, Callable[[Evidence, np.ndarray, Decoding], Segments]] = {
 
 
 def reset_unused_settings(settings: Decoding) -> Decoding:
-    """Reset the thresholds that the decoder's code never mentions, so that a change to them reruns nothing."""
+    """Reset the thresholds that the decoder's code never mentions, so that changing them reruns nothing."""
     if isinstance(settings.decoder, Part):
         return settings
     decoder = _DECODERS[settings.decoder]

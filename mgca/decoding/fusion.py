@@ -1,4 +1,4 @@
-"""The decoder `fusion`, our best. It scores windows and proposals by the detector, the probe and CLIP at once.
+"""The decoder `fusion`, our best. It scores windows and proposals by the detector, the probe and CLIP.
 
 All weights are in log-odds. docs/method.md explains the terms, and how their weights were chosen.
 """
@@ -10,9 +10,10 @@ import numpy as np
 
 from mgca.config.settings import Decoding
 from mgca.decoding.evidence import Evidence
-from mgca.decoding.scan import contrast, effective_seconds, to_detections, top_candidates
+from mgca.decoding.scan import contrast, effective_seconds, scan_videos
 from mgca.decoding.untrained import ClipScorer
 from mgca.features.spans import Spans, Track, log_speed
+from mgca.model.probe import Probe
 from mgca.segments import Segments, expand_ranges, tiou
 
 _MIN_ACTIONNESS = 0.003  # Proposals below this are ignored.
@@ -29,9 +30,7 @@ class BaseWeights(NamedTuple):
     """The weights for a base class, which the model was trained on."""
 
     bias: float = 2.1
-    no_probe_bias: float = (
-        -1.6
-    )  # This keeps the best threshold near a score of 0.5 for a model with no probe.
+    no_probe_bias: float = -1.4  # With no probe, this keeps the best threshold near a score of 0.5.
     classifier: float = 0.6
     location: float = 0.2  # This applies if classes overlap, since the detector's bounds then mix them.
     probe_level: float = 0.15
@@ -75,7 +74,7 @@ class _FusionScorer:
         self._image, self._base, self._probe = evidence.images[video], evidence.base, evidence.probe
         self._without, self._texts = settings.without, getattr(evidence.texts, settings.text)
         self._is_unasked = ~np.isin(self._base, vocabulary)
-        # This maps a label to its column in the classifier and the probe. It is -1 if neither knows the label.
+        # This maps a label to its column in the classifier and the probe. It is -1 for a new name.
         self._column = np.full(len(self._texts), -1)
         if self._probe or evidence.proposals.has_classifier:
             self._column[self._base] = np.arange(len(self._base))
@@ -86,9 +85,8 @@ class _FusionScorer:
         is_used = (found.actionness >= _MIN_ACTIONNESS) & (stop > first) & ("detector" not in self._without)
         order = np.flatnonzero(is_used)[np.argsort(first[is_used], kind="stable")]
         self._proposals, self._proposal_spans = found[order], Spans(first[order], stop[order])
-        self._clip = ClipScorer(
-            evidence, video, np.union1d(vocabulary, self._base), settings, self._proposal_spans
-        )
+        all_labels = np.union1d(vocabulary, self._base)
+        self._clip = ClipScorer(evidence, video, all_labels, settings, self._proposal_spans)
         self.spans, self._period = self._clip.spans, clock.period
 
     def log_odds(self, labels: np.ndarray) -> np.ndarray:
@@ -128,7 +126,7 @@ class _FusionScorer:
         return _Votes(*map(np.concatenate, zip(*batches, strict=True)))
 
     def _length_prior(self, columns: np.ndarray | None = None) -> np.ndarray:
-        """Favour spans near the usual length of these base classes, or of all of them. The tails are heavy."""
+        """Return a heavy-tailed prior around the usual length of these base classes, or of all of them."""
         # There are more short spans than long ones, so each short span gets less of the prior.
         prior = 0.35 * np.log(effective_seconds(self.spans, self._period))
         if not self._probe or "lengths" in self._without:
@@ -152,22 +150,23 @@ class _FusionScorer:
         assert self._probe
         return Track(self._probe.normalizer(self._image)).mean(self.spans)
 
+    def _clip_odds(self, labels: np.ndarray, probe: Probe) -> np.ndarray:
+        """Weight CLIP by how well the name matches the class's training frames. A code like `c092` gets 0."""
+        on_class = self._clip.feature_odds(labels, probe.mean_features[self._column[labels]])
+        on_average = self._clip.feature_odds(labels, probe.mean_features[-1:])
+        level, location = self._clip.level_and_location(labels)
+        level = (level - on_class).clip(-_MAX_CLIP_EFFECT, _MAX_CLIP_EFFECT)
+        weight = ((on_class - on_average) / _NAME_MATCH).clip(0, 1)
+        return weight * (level + BASE.location * (1 - probe.exclusive) * location)
+
     def _base_odds(self, labels: np.ndarray) -> np.ndarray:
         columns, probe, w = self._column[labels], self._probe, BASE
         # A proposal lists only its most likely classes, so every other class gets a little of its actionness.
-        odds = w.bias + w.classifier * np.log(
-            self._class_votes(columns) + 0.01 * self._votes.actionness + 1e-4
-        )
+        spare_votes = 0.01 * self._votes.actionness
+        odds = w.bias + w.classifier * np.log(self._class_votes(columns) + spare_votes + 1e-4)
         if not probe:
             return odds + self._length_prior() + w.no_probe_bias
-
-        # Weight CLIP by how well the name matches the class's training frames. A code like `c092` gets 0.
-        on_class = self._clip.feature_odds(labels, probe.mean_features[columns])
-        on_average = self._clip.feature_odds(labels, probe.mean_features[-1:])
-        level, location = self._clip.level_and_location(labels)
-        clip_odds = (level - on_class).clip(-_MAX_CLIP_EFFECT, _MAX_CLIP_EFFECT)
-        clip_odds = clip_odds + w.location * (1 - probe.exclusive) * location
-        odds += ((on_class - on_average) / _NAME_MATCH).clip(0, 1) * clip_odds
+        odds += self._clip_odds(labels, probe)
         odds += self._length_prior(columns)
         if "probe" not in self._without:
             scores = contrast(probe.scores(self._image, columns), self.spans, self._period)
@@ -206,39 +205,29 @@ class _FusionScorer:
         """Score [spans, 1] how much faster the features change inside each span than around it."""
         speed = log_speed(self._image.values, self._period)
         at_edges = Track(speed).over_flanks(self.spans, self._period)
-        return (
-            NOVEL.speed * contrast(speed, self.spans, self._period).excess + NOVEL.speed_at_edges * at_edges
-        )
+        excess = contrast(speed, self.spans, self._period).excess
+        return NOVEL.speed * excess + NOVEL.speed_at_edges * at_edges
 
     def _novel_odds(self, labels: np.ndarray) -> np.ndarray:
-        """Assume that a new name occurs as the base classes do: alone or overlapping, apart or back to back."""
+        """Assume that a new name occurs as the base classes do: alone or overlapping, apart or adjoining."""
         clip, probe, w = self._clip.terms(labels), self._probe, NOVEL
         # With no probe, assume what the paper does: one action at a time, with background between them.
         exclusive, adjoining = (probe.exclusive[0], probe.adjoining[0]) if probe else (1, 0)
         # If actions follow each other, the detector has learned to treat the unlabelled ones as background.
         trust = max(0, 1 - adjoining / _MAX_ADJOINING)
         odds = w.bias + clip.level + exclusive * (w.exclusive_bias + w.share * (clip.share - clip.level))
-        odds += w.location * clip.location + w.actionness * trust * np.log(
-            self._votes.actionness + _MIN_ACTIONNESS
-        )
+        log_actionness = np.log(self._votes.actionness + _MIN_ACTIONNESS)
+        odds += w.location * clip.location + w.actionness * trust * log_actionness
         odds -= w.no_actionness * (1 - trust)
         odds += w.length * self._length_prior() - w.absence * clip.absence
         if probe and "motion" not in self._without:
             odds += probe.speed_contrast.clip(0, 1) * self._motion
         if "exclusion" not in self._without:
             coverage = self._base_coverage(labels, clip.frames)
-            before, after = map(coverage.mean, self.spans.flanks(self._period))
-            odds += exclusive * (
-                w.beside_base * adjoining * (before + after) - w.on_base * coverage.mean(self.spans)
-            )
+            beside = sum(map(coverage.mean, self.spans.flanks(self._period)))
+            odds += exclusive * (w.beside_base * adjoining * beside - w.on_base * coverage.mean(self.spans))
         return odds
 
 
 def decode(evidence: Evidence, vocabulary: np.ndarray, settings: Decoding) -> Segments:
-    def candidates(video: int) -> Segments:
-        scorer = _FusionScorer(evidence, video, vocabulary, settings)
-        return top_candidates(evidence, video, scorer.spans, vocabulary, scorer.log_odds)
-
-    return to_detections(
-        Segments.join([candidates(video) for video in range(len(evidence.images))]), settings
-    )
+    return scan_videos(_FusionScorer, evidence, vocabulary, settings)

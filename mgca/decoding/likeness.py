@@ -86,16 +86,9 @@ class _SpanFeatures:
         period, speed = self._period, self._speed.mean
         distance = drift(self._values, spans, period) + _MIN_DRIFT
         around = _TYPICAL_LOG_SPEED if is_clip else speed(spans.context(period))  # A clip has no context.
-        before, after = map(speed, spans.flanks(period))
         inside = speed(spans)
-        columns = [
-            np.log(spans.length * period),
-            np.log(distance),
-            inside - around,
-            inside - before,
-            inside - after,
-        ]
-        return np.column_stack(columns).astype(np.float32)
+        speeds = [inside - other for other in (around, *map(speed, spans.flanks(period)))]
+        return np.column_stack([np.log(spans.length * period), np.log(distance), *speeds]).astype(np.float32)
 
     def kinds(self, spans: Spans, motion: np.ndarray) -> np.ndarray:
         """Return the log-likelihoods [spans, 3] that a span is a brief change, a state and an activity."""

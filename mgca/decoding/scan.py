@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mgca.config.settings import Suppression
+from mgca.config.settings import Decoding, Suppression
 from mgca.decoding.evidence import Evidence
 from mgca.decoding.nms import suppress
 from mgca.features.spans import Spans, Track
@@ -24,6 +24,8 @@ _TEMPERATURE = 2.5  # A detection's score is sigmoid(log-odds / temperature).
 _CANDIDATES_PER_NAME, _CANDIDATES_PER_SECOND = 24, 60  # This many go on to soft-NMS.
 _WEAK_ODDS = 0.05 / 0.95  # These are the odds of a score of 0.05.
 _CROWDED = 2000  # A name loses its weak candidates if it has more than this, plus one for each second.
+
+Score = Callable[[np.ndarray], np.ndarray]  # This maps some labels to their log-odds [spans, labels].
 
 
 class Contrast(NamedTuple):
@@ -66,15 +68,11 @@ class Neighbours:
 
 
 def top_candidates(
-    evidence: Evidence,
-    video: int,
-    spans: Spans,
-    labels: np.ndarray,
-    score: Callable[[np.ndarray], np.ndarray],
+    evidence: Evidence, video: int, spans: Spans, labels: np.ndarray, score: Score
 ) -> Segments:
     """Return each label's best spans, and the video's best other (span, label) pairs.
 
-    `score(labels)` gives log-odds [spans, labels]. It gets a few labels at a time, to bound the memory.
+    `score` gets a few labels at a time, to bound the memory.
     """
     limit = _CANDIDATES_PER_NAME * len(labels) + int(_CANDIDATES_PER_SECOND * evidence.durations[video])
     batch_size = max(_MIN_NAMES_PER_BATCH, _SCORES_PER_BATCH // len(spans))
@@ -86,9 +84,8 @@ def top_candidates(
         batch_odds = score(labels[first : first + batch_size]).T
         # A candidate's priority is its log-odds, or infinity if it is among its label's best.
         batch_priority = batch_odds.copy()
-        np.put_along_axis(
-            batch_priority, np.argpartition(batch_odds, -reserved)[:, -reserved:], np.inf, axis=1
-        )
+        best_spans = np.argpartition(batch_odds, -reserved)[:, -reserved:].copy()
+        np.put_along_axis(batch_priority, best_spans, np.inf, axis=1)
         passes = batch_priority >= min_priority
         index = np.append(index, first * len(spans) + np.flatnonzero(passes))
         odds, priority = np.append(odds, batch_odds[passes]), np.append(priority, batch_priority[passes])
@@ -123,3 +120,13 @@ def to_detections(candidates: Segments, settings: Suppression) -> Segments:
     candidates = replace(candidates, score=np.exp(candidates.score.clip(max=80) / _TEMPERATURE))
     kept = suppress(candidates, settings, _min_odds(candidates))
     return replace(kept, score=kept.score / (1 + kept.score))
+
+
+def scan_videos(scorer_type: type, evidence: Evidence, labels: np.ndarray, settings: Decoding) -> Segments:
+    """Decode every video with its own scorer, which provides `spans` and `log_odds(labels)`."""
+
+    def candidates(video: int) -> Segments:
+        scorer = scorer_type(evidence, video, labels, settings)
+        return top_candidates(evidence, video, scorer.spans, labels, scorer.log_odds)
+
+    return to_detections(Segments.join(list(map(candidates, range(len(evidence.images))))), settings)

@@ -11,14 +11,7 @@ import numpy as np
 
 from mgca.config.settings import CLIP_SCALE, Decoding
 from mgca.decoding.evidence import Evidence
-from mgca.decoding.scan import (
-    Contrast,
-    Neighbours,
-    contrast,
-    effective_seconds,
-    to_detections,
-    top_candidates,
-)
+from mgca.decoding.scan import Contrast, Neighbours, contrast, effective_seconds, scan_videos
 from mgca.features.spans import Spans, Track, drift, log_speed
 from mgca.segments import Segments
 
@@ -113,7 +106,7 @@ class ClipScorer:
 
     @cached_property
     def _motion(self) -> np.ndarray:
-        """Return [3, spans, 1]: a span's speed, that speed relative to its context, and its ends' distance."""
+        """Return [3, spans, 1]: each span's speed, its speed relative to its context, and its drift."""
         values, spans = self._image.values, self.spans
         if "motion" in self._without:
             return np.zeros((3, len(spans), 1), dtype=np.float32)
@@ -141,9 +134,8 @@ class ClipScorer:
 
         lasting = np.log1p(-is_brief) + w.length * length + w.relative_speed * should_move * relative_speed
         lasting -= w.drift * distance
-        brief = (
-            np.log(is_brief) + w.brief - length_error + w.relative_speed * relative_speed + w.drift * distance
-        )
+        brief = np.log(is_brief) + w.brief - length_error + w.relative_speed * relative_speed
+        brief += w.drift * distance
         location = w.excess * excess + np.logaddexp(lasting, brief)
         # Nearby windows compete for the same action, so go halfway to a softmax over them.
         location -= 0.5 * np.log(self.neighbours.sum_exp(location, 20).clip(min=1e-3)).astype(np.float32)
@@ -203,10 +195,4 @@ class ClipScorer:
 
 
 def decode(evidence: Evidence, vocabulary: np.ndarray, settings: Decoding) -> Segments:
-    def candidates(video: int) -> Segments:
-        scorer = ClipScorer(evidence, video, vocabulary, settings)
-        return top_candidates(evidence, video, scorer.spans, vocabulary, scorer.log_odds)
-
-    return to_detections(
-        Segments.join([candidates(video) for video in range(len(evidence.images))]), settings
-    )
+    return scan_videos(ClipScorer, evidence, vocabulary, settings)

@@ -116,9 +116,8 @@ class ModelFile:
     @classmethod
     def _from_project(cls, path: Path) -> "ModelFile":
         """Build a model around `<project>/work/<dataset>/detectors/<group>/<model>/<split>.safetensors`."""
-        path = Path(
-            os.path.normpath(path.absolute())
-        )  # Keep links, since DVC may link the file to its cache.
+        # Links are not resolved, because DVC may have linked the file to its cache.
+        path = Path(os.path.normpath(path.absolute()))
         folders = [*path.parents, *[Path()] * 6]  # The padding lets a short path reach the error below.
         model, group, dataset, project = folders[0].name, folders[1].name, folders[3].name, folders[5]
         work = Workspace(dataset, project)
@@ -145,9 +144,7 @@ class ModelFile:
         except ValidationError as error:
             raise InputError(f"{path} is damaged ({explain(error)}). Export it again.") from None
         except (KeyError, TypeError, AttributeError):
-            raise InputError(
-                f"{path} is damaged (its card or probe is incomplete). Export it again."
-            ) from None
+            raise InputError(f"{path} is damaged (a part of it is missing). Export it again.") from None
         return cls(card, _with_prefix(arrays, "detector."), _with_prefix(arrays, "projection."), probe)
 
     def save(self, path: Path) -> None:

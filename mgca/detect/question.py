@@ -70,8 +70,7 @@ def distinct_names(classes: Classes, trained: Collection[str]) -> list[str]:
         name = " ".join(visible.split())
         if _looks_like_list(visible) and name_key(name) not in map(name_key, trained):
             raise InputError(
-                f"{place}{visible!r} looks like several names. "
-                "Give each as its own argument, or remove the separator."
+                f"{place}{visible!r} looks like several names. Give each as its own argument or line."
             )
         if not name.isprintable():
             raise InputError(f"{place}{name!r} holds a control character. Remove it.")

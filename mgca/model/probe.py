@@ -1,4 +1,4 @@
-"""The probe, which is a linear classifier of the base classes on image features, with statistics of the labels.
+"""The probe is a linear classifier of the base classes on image features, with statistics of the labels.
 
 The decoder `fusion` uses it, and mgca/training/probe.py fits it.
 """
@@ -21,7 +21,7 @@ PARTS = 4  # A frame's descriptor has this many parts.
 def _describe(image: Stream, project: Callable[[int, np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
     """Yield the frames' descriptors in batches [steps, PARTS, width].
 
-    The parts are the scene's mean feature, the frame minus that mean, the signed change and the absolute change.
+    The parts are the scene's mean, the frame minus that mean, and the signed and absolute change.
     Averaging over time is linear, so `project(part, values)` can apply weights first, which is faster.
     """
     period = image.clock.period

@@ -40,9 +40,8 @@ class Proposals:
     @classmethod
     def join(cls, parts: Sequence["Proposals"]) -> "Proposals":
         tables = [part.columns() for part in parts]
-        return cls.from_columns(
-            {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-        )
+        joined = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+        return cls.from_columns(joined)
 
     @classmethod
     def load(cls, path: Path) -> "Proposals":

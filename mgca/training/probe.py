@@ -65,7 +65,7 @@ def _count_adjoining(truth: Segments) -> int:
 
 
 def fit_probe(videos: Iterable[tuple[Stream, Segments]], classes: int) -> Probe:
-    """Fit a probe to each video's image features and true instances. Only one video is in memory at a time."""
+    """Fit a probe to each video's image features and true instances. It holds one video at a time."""
     moments, class_sums = _Moments(), np.zeros(1)
     frames, instances, log_seconds = np.zeros((3, classes))
     single_label = any_label = adjoining = speed_contrast = 0
