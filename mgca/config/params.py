@@ -22,17 +22,16 @@ from mgca.errors import InputError, explain
 from mgca.io.files import read_text, read_yaml
 
 Section = TypeVar("Section", bound=Frozen)
-_MODEL_SECTIONS: dict[str, type[Frozen]] = {
+_SECTIONS: dict[str, type[Frozen]] = {
+    "layout": Layout,
+    "features": Features,
     "network": Network,
     "schedule": Schedule,
     "supervision": Supervision,
-}
-_SECTIONS = _MODEL_SECTIONS | {
-    "layout": Layout,
-    "features": Features,
     "decoding": Decoding,
     "scoring": Scoring,
 }
+_MODEL_SECTIONS = {name: _SECTIONS[name] for name in ("network", "schedule", "supervision")}
 _TRAINING_KEYS = {"n_neg", "seed"}.union(*(section.model_fields for section in _MODEL_SECTIONS.values()))
 _TOP_LEVEL_DECODING_KEYS = {"lambda_base", "lambda_retain", "n_coarse"}
 _BEST_KEYS = {"model", *Decoding.model_fields}

@@ -37,7 +37,7 @@ def pop_retired_keys(settings: dict[str, Any]) -> list[str]:
 
 
 def _all_settings(declared: Declarations) -> Iterator[tuple[str, Overrides]]:
-    """Yield every section, model and row, each with its place in the file."""
+    """Yield every section, model and row, each with its location in the file."""
     blocks = {f"datasets.{name}": block for name, block in declared.datasets.items()}
     for prefix, block in ({"defaults": declared.defaults} | blocks).items():
         yield f"{prefix}.decoding", block.decoding
@@ -52,7 +52,7 @@ def _all_settings(declared: Declarations) -> Iterator[tuple[str, Overrides]]:
 
 
 def remove_retired(declared: Declarations) -> dict[str, str]:
-    """Remove the retired keys from `declared`, in place. Return the names of the rows to skip, by place."""
+    """Remove the retired keys from `declared`, in place. Return {location: name} of the rows to skip."""
     skipped = {}
     for place, settings in _all_settings(declared):
         if place.startswith("tables.improvements,") and settings in _RETIRED_ROWS:
