@@ -17,7 +17,7 @@ os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 def load(
     path: str | PathLike[str] | None = None, device: str = "auto", trust: bool = False
 ) -> "ActionFinder":
-    """The model in a file, or with no path, CLIP alone. `trust` lets the file name any code or encoder."""
+    """Load a model file, or CLIP alone if no path is given. `trust` lets a file load any code or encoder."""
     from mgca.detect.api import ActionFinder
 
     return ActionFinder(path, device, trust)
@@ -29,10 +29,11 @@ def train(
     params: str | PathLike[str] | None = None,
     device: str | None = None,
 ) -> "ActionFinder":
-    """Train on every class of a dataset's folder, as `mgca train` does. `card.scorecard` has the scores."""
+    """Train a model on a dataset's folder, as `mgca train` does. Its `card.scorecard` holds the scores."""
     from mgca.config.shipped import params_for_a_folder
     from mgca.folder.train import train_on_folder
 
     settings = params_for_a_folder(None if params is None else Path(params))
-    train_on_folder(Path(folder), Path(output), settings, device := device or settings.declared.device)
+    device = device or settings.declared.device
+    train_on_folder(Path(folder), Path(output), settings, device)
     return load(output, device, trust=True)

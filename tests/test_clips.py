@@ -9,10 +9,10 @@ from builders import frame_number, measure_video, write_video
 from pytest import approx
 
 from mgca.cli.main import main
-from mgca.detect import cutting
-from mgca.detect.api import ActionFinder, Answer, Detection
+from mgca.detect.answers import Answer, Detection
+from mgca.detect.api import ActionFinder
 from mgca.detect.clips import write_clips
-from mgca.detect.totals import totals
+from mgca.detect.terminal import totals_table
 from mgca.errors import InputError
 from mgca.io.video import frames_at
 
@@ -84,7 +84,7 @@ def test_a_clip_has_the_pictures_and_sound_of_its_bounds(name, codec, sound_at, 
         assert container.duration / av.time_base == approx(2.84, abs=0.002)
 
 
-def test_a_clip_after_the_sound_s_end_is_silent(tmp_path):
+def test_a_clip_after_the_audio_ends_is_silent(tmp_path):
     assert not loud(cut(with_sound(tmp_path / "a.mp4", sound_lasts=3), 12, 13)).size
 
 
@@ -104,7 +104,7 @@ def test_a_clip_within_one_frame_of_odd_size(tmp_path):
     assert (numbers(clip, [0]), measure_video(clip)) == ([1], (approx(0.1), 1))
 
 
-def test_a_label_stays_one_folder_inside(tmp_path):
+def test_any_label_becomes_one_subfolder(tmp_path):
     video = write_video(tmp_path / "a.mp4", [0, 1])
     labels = ["..", "../up", f"{tmp_path}/root", "a\\b", "a%5Cb", "C:", "NUL", "é" * 300, "é" * 301, "-i x"]
     clips = {cut(video, 0, 1, label) for label in labels}
@@ -113,7 +113,7 @@ def test_a_label_stays_one_folder_inside(tmp_path):
     assert set(tmp_path.rglob("*.mp4")) == {video, *clips}
 
 
-def test_a_class_s_folder_that_links_elsewhere_is_refused(tmp_path):
+def test_a_class_folder_that_links_elsewhere_is_refused(tmp_path):
     video = write_video(tmp_path / "a.mp4", [0, 1])
     (tmp_path / "clips").mkdir()
     (tmp_path / "clips" / "run").symlink_to(tmp_path)
@@ -139,7 +139,7 @@ def test_an_interrupted_clip_leaves_no_file(tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return frame.to_image()
 
-    monkeypatch.setattr(cutting, "upright_picture", upright)
+    monkeypatch.setattr("mgca.detect.clips.upright_picture", upright)
     with pytest.raises(KeyboardInterrupt):
         cut(write_video(tmp_path / "a.mp4", np.arange(200) / 10), 0, 20)
     assert not list((tmp_path / "clips" / "run").iterdir())
@@ -151,7 +151,7 @@ def test_totals_count_shared_time_once(tmp_path):
         Answer(tmp_path, 3600, [Detection(*one, 0.9) for one in found]),
         Answer(tmp_path, 30, [Detection(0, 2, "run", 0.9), Detection(0, 2, "fall", 0.1)]),
     ]
-    assert totals(answers, ["fall", "sit", "run"], cut=0.5, top=4).splitlines() == [
+    assert totals_table(answers, ["fall", "sit", "run"], threshold=0.5, top=4).splitlines() == [
         "In 2 videos (1:00:30.0)",
         "label   count   total time  videos",
         "run         4    0:01:12.0       2",
@@ -189,7 +189,7 @@ def test_the_clips_folder_is_checked_first(detect, capsys):
 
 
 @pytest.mark.parametrize("folder", ["in", "in/clips"])
-def test_clips_are_taken_for_videos_only_where_they_are_asked_for(folder, detect, tmp_path):
+def test_clips_are_searched_only_if_their_own_folder_is_given(folder, detect, tmp_path):
     def searched(place):
         detect(place, "-o", "out.json")
         return sorted(json.loads((tmp_path / "out.json").read_text())["results"])

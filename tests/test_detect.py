@@ -19,7 +19,7 @@ from mgca.data.demo.script import Appearance, Script
 from mgca.detect.model_file import Card, ModelFile
 from mgca.errors import InputError
 from mgca.features import encoding
-from mgca.features.vocabulary import PLAIN_TEMPLATES
+from mgca.features.prompts import DEFAULT_TEMPLATES
 from mgca.io.video import frames_at
 from mgca.model.layers import weights_of
 from mgca.model.mgca_net import MGCANet
@@ -52,11 +52,11 @@ def test_clip_alone_finds_what_is_there_and_nothing_else(video, monkeypatch):
     assert mgca.load().detect(video, ["cycling", "ironing"]).equals(found)
 
 
-def test_clip_alone_words_names_as_the_pipeline_does():
-    assert params().declared.templates == PLAIN_TEMPLATES
+def test_clip_alone_uses_the_pipeline_templates():
+    assert params().declared.templates == DEFAULT_TEMPLATES
 
 
-def test_an_unrelated_name_barely_changes_another_s_detections(video):
+def test_an_unrelated_name_barely_changes_the_other_detections(video):
     finder, others = (
         mgca.load(),
         ["ironing", "playing chess", "a person opens the fridge, and takes something out"],
@@ -69,12 +69,12 @@ def test_an_unrelated_name_barely_changes_another_s_detections(video):
 
 def test_when_nothing_passes_the_best_guesses_are_printed_and_not_written(video, tmp_path, capsys):
     main(["detect", str(video), "--classes", "archery", "-o", str(tmp_path / "out.json")])
-    assert capsys.readouterr().out.count("below the cut") in (1, 2, 3)
+    assert capsys.readouterr().out.count("below the threshold") in (1, 2, 3)
     assert json.loads((tmp_path / "out.json").read_text())["results"] == {"my ride": []}
 
 
-def film(path, pictures):
-    """Four pictures a second."""
+def write_pictures(path, pictures):
+    """Write a video at four frames per second."""
     with av.open(str(path), "w") as file:
         stream = file.add_stream("libx264", 4, height=pictures[0].shape[0], width=pictures[0].shape[1])
         for picture in [*(av.VideoFrame.from_ndarray(one, "rgb24") for one in pictures), None]:
@@ -84,7 +84,7 @@ def film(path, pictures):
 
 @pytest.fixture(scope="module")
 def squares(video):
-    """The cyclist's three seconds, and a grey picture."""
+    """Return three seconds of the cyclist as square pictures, and a grey picture."""
     pictures = [
         np.array(one.resize((224, 224))) for one in frames_at(video, np.arange(2.5, 5.5, 0.25).tolist())
     ]
@@ -96,7 +96,7 @@ def test_an_action_at_one_end_of_a_wide_frame_keeps_most_of_its_score(squares, t
     pictures = [grey] * 8 + action + [grey] * 8
     wide = [np.hstack([one, grey, grey]) for one in pictures]
     alone, aside = (
-        mgca.load().detect(film(tmp_path / name, shown), "cycling")
+        mgca.load().detect(write_pictures(tmp_path / name, shown), "cycling")
         for name, shown in (("square.mp4", pictures), ("wide.mp4", wide))
     )
     np.testing.assert_allclose(aside[["start", "end"]], [[2, 5]], atol=0.5)
@@ -106,12 +106,12 @@ def test_an_action_at_one_end_of_a_wide_frame_keeps_most_of_its_score(squares, t
 def test_two_instances_with_a_short_gap_stay_two(squares, tmp_path):
     action, grey = squares
     found = mgca.load().detect(
-        film(tmp_path / "two.mp4", [grey] * 8 + action + [grey] * 4 + action), "cycling"
+        write_pictures(tmp_path / "two.mp4", [grey] * 8 + action + [grey] * 4 + action), "cycling"
     )
     np.testing.assert_allclose(found[["start", "end"]], [[2, 5], [6, 9]], atol=0.5)
 
 
-def test_on_real_video_the_right_one_of_two_near_names_leads(real_data, video):
+def test_on_real_video_the_right_one_of_two_similar_names_scores_higher(real_data, video):
     path = next((real_data / "falls" / "videos").glob("Coffee_room_01_video_02.*"))  # walking until 4.3 s
     found = mgca.load().detect(path, ["standing", "walking"], min_score=0, top=0)
     best = found[found.start < 3].groupby("label").score.max()
@@ -153,7 +153,7 @@ def test_bad_options_are_refused(options, message, video, monkeypatch):
 
 
 def model_file(path, **changes):
-    """Untrained, and for I3D-like features of width 6, two a second."""
+    """Save an untrained model for I3D-like features of width 6, at two steps per second."""
     torch.manual_seed(0)
     network, shipped = small_model(predictor=False).network, params()
     card = Card(
@@ -172,7 +172,7 @@ def model_file(path, **changes):
     return path
 
 
-def test_a_model_of_published_features_says_that_it_needs_them_and_takes_them(video, tmp_path):
+def test_a_model_of_precomputed_features_requires_and_reads_them(video, tmp_path):
     finder = mgca.load(model_file(tmp_path / "model.safetensors"))
     with pytest.raises(InputError, match=r"reads I3D \(each video's own fps, window 4, stride 4\) features"):
         finder.detect(video, ["run"])
@@ -201,7 +201,7 @@ def test_two_videos_of_one_name_never_share_features(video, tmp_path):
         {"video": XClipEncoder(model="someone/xclip", fps=1, window=8, stride=1)},
     ],
 )
-def test_a_model_file_cannot_choose_a_stranger_s_weights(changes, tmp_path):
+def test_a_model_file_cannot_load_unknown_weights_without_trust(changes, tmp_path):
     with pytest.raises(InputError, match=r"would load .*some"):
         mgca.load(model_file(tmp_path / "model.safetensors", **changes))
 

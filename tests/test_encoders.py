@@ -35,7 +35,7 @@ def test_text_features_equal_the_authors_even_without_quickgelu_in_the_name(real
     assert (ours * unit(np.concatenate(list(theirs.values())).astype("f4"))).sum(axis=1).min() > 0.999
 
 
-def test_a_text_that_would_be_cut_short_is_refused():
+def test_a_text_that_would_be_truncated_is_refused():
     clip = clip_texts(params().features.clip, "cpu")
     assert clip.encode_texts(["run " * 75]).shape == (1, 512)
     with pytest.raises(InputError, match="too long for the text encoder, which reads 77 tokens"):
@@ -66,7 +66,7 @@ def test_an_unknown_model_is_refused():
 
 
 @pytest.mark.slow
-def test_xclip_on_real_footage_equals_the_library_s_own_pipeline(real_data):
+def test_xclip_on_real_footage_equals_the_transformers_pipeline(real_data):
     with (real_data / "footage" / "annotations.csv").open() as file:
         row = next(csv.DictReader(file))
     [path] = (real_data / "footage" / "videos").glob(f"{row['video']}.*")
@@ -89,7 +89,7 @@ def test_xclip_on_real_footage_equals_the_library_s_own_pipeline(real_data):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("given", ["ViT-B/32", "a file", "a file in half precision"])
-def test_openai_s_weights_get_quickgelu_however_they_are_given(given, tmp_path):
+def test_openai_weights_get_quickgelu_however_they_are_given(given, tmp_path):
     model, pretrained = "ViT-B/32", "openai"
     if "file" in given:
         model, pretrained = "ViT-B-32", download_pretrained(get_pretrained_cfg("ViT-B-32", "openai"))
@@ -103,7 +103,7 @@ def test_openai_s_weights_get_quickgelu_however_they_are_given(given, tmp_path):
     assert right @ ours > 0.9999
 
 
-def test_other_weights_are_not_taken_for_openai_s():
+def test_other_weights_are_not_mistaken_for_openai_weights():
     weights = {
         "positional_embedding": torch.randn(4, 8),
         "transformer.resblocks.0.mlp.c_fc.weight": torch.randn(4, 4),

@@ -42,8 +42,8 @@ def in_room(*looks):
 
 
 @pytest.fixture
-def film(tmp_path, monkeypatch):
-    """Writes a black video, whose features are then the given rows. A text's are random."""
+def make_video(tmp_path, monkeypatch):
+    """Return a function that writes a black video with the given features. Text features are random."""
     features, seeds = {}, count()
 
     def of_sentences(self, encoder, sentences):
@@ -79,15 +79,15 @@ def annotate(folder, *rows, header="video,label,start,end"):
 
 
 @pytest.fixture
-def shown(film, tmp_path):
+def shown(make_video, tmp_path):
     """c1 is red and c2 is blue. A second red stretch is not labelled."""
-    film("shown/videos/a.mp4", *in_room(RED, BLUE, RED))
+    make_video("shown/videos/a.mp4", *in_room(RED, BLUE, RED))
     return annotate(tmp_path / "shown", "a,c1,4,6", "a,c2,10,12", "reviewed and empty,,,")
 
 
 @pytest.fixture
-def video(film):
-    return film("new.mp4", *in_room(BLUE, RED))
+def video(make_video):
+    return make_video("new.mp4", *in_room(BLUE, RED))
 
 
 def assert_found(frame, *rows):
@@ -95,10 +95,10 @@ def assert_found(frame, *rows):
     np.testing.assert_allclose(frame[["start", "end"]], [row[1:] for row in rows], atol=0.5)
 
 
-def test_codes_are_found_at_the_default_cut_and_nothing_where_they_are_absent(shown, video, film):
+def test_codes_are_found_at_the_default_threshold_and_nothing_where_they_are_absent(shown, video, make_video):
     finder = mgca.load()
     assert_found(finder.detect(video, examples=shown), ("c2", 4, 6), ("c1", 10, 12))
-    assert finder.detect(film("empty.mp4", still(ROOM, 10)), examples=shown).empty
+    assert finder.detect(make_video("empty.mp4", still(ROOM, 10)), examples=shown).empty
 
 
 def test_unlabelled_time_is_not_background(shown):
@@ -106,22 +106,22 @@ def test_unlabelled_time_is_not_background(shown):
     assert_found(found, ("C1", 4, 6), ("C1", 16, 18))
 
 
-def test_two_changes_between_the_same_looks_are_told_apart_by_their_direction(film, tmp_path):
+def test_two_changes_between_the_same_looks_are_told_apart_by_their_direction(make_video, tmp_path):
     there_and_back = [still(RED, 3), ramp(RED, BLUE), still(BLUE, 3), ramp(BLUE, RED), still(RED, 3)]
-    film("shown/videos/a.mp4", *there_and_back)
-    video = film("new.mp4", still(BLUE, 2), *there_and_back[2:], *there_and_back[1:3])
+    make_video("shown/videos/a.mp4", *there_and_back)
+    video = make_video("new.mp4", still(BLUE, 2), *there_and_back[2:], *there_and_back[1:3])
     found = mgca.load().detect(video, top=2, examples=annotate(tmp_path / "shown", "a,1,3,5", "a,2,8,10"))
     assert_found(found, ("2", 5, 7), ("1", 10, 12))
 
 
-def test_clips_are_named_by_their_folders_escapes_and_all(film, video, tmp_path):
-    film("clips/1%2F2/a.mp4", still(RED, 2))
-    film("clips/loose.mp4", still(BLUE, 2))
+def test_clips_are_named_by_their_folders_with_escapes_decoded(make_video, video, tmp_path):
+    make_video("clips/1%2F2/a.mp4", still(RED, 2))
+    make_video("clips/loose.mp4", still(BLUE, 2))
     assert_found(mgca.load().detect(video, examples=tmp_path / "clips"), ("1/2", 10, 12))
     assert "loose.mp4 is in no class's subfolder" in read_examples(tmp_path / "clips").warnings[0]
 
 
-def test_an_example_keeps_its_place_among_its_surroundings():
+def test_an_example_is_cropped_with_its_context():
     image = Stream(np.arange(400, dtype=np.float32)[:, None], CLOCK)
     part, span = Shown(image, 50, 52, 0).cropped()  # steps 200 to 208, and 60 to either side
     assert (part.values[0, 0], span.first[0], span.stop[0]) == (140, 60, 68)
@@ -134,7 +134,7 @@ def test_held_out_rows_are_no_examples_and_need_no_video(shown, other):
     assert read_examples(shown).instances == [(shown / "videos/a.mp4", "c1", 4, 6)]
 
 
-def test_a_description_takes_a_code_s_place(shown):
+def test_a_description_replaces_a_code(shown):
     (shown / "classes.csv").write_text("label,description\nC1,blushing\nc3,unseen\n")
     assert read_examples(shown).described == {"C1": "blushing", "c2": ""}
 
@@ -169,8 +169,8 @@ def test_bad_annotations_are_refused(shown, rows, message):
         ("clips/%00/a.mp4", "does not name a class"),
     ],
 )
-def test_bad_folders_are_refused(film, tmp_path, clip, message):
-    film(clip, still(RED, 1))
+def test_bad_folders_are_refused(make_video, tmp_path, clip, message):
+    make_video(clip, still(RED, 1))
     with pytest.raises(InputError, match=message):
         read_examples(tmp_path / "clips")
 
@@ -183,7 +183,7 @@ def test_the_command_mixes_names_with_examples(shown, video, tmp_path, capsys):
     assert labels - {"rowing"} == {"c2"}
 
 
-def test_a_model_answers_for_its_own_classes_and_the_examples_for_the_rest(shown, video, tmp_path):
+def test_a_model_detects_its_own_classes_and_the_examples_detect_the_rest(shown, video, tmp_path):
     torch.manual_seed(0)
     network, shipped = small_model(predictor=False).network, params()
     card = Card(
@@ -201,7 +201,7 @@ def test_a_model_answers_for_its_own_classes_and_the_examples_for_the_rest(shown
     ModelFile(card, weights_of(MGCANet(network, WIDTH, card.classes)), {}).save(path := tmp_path / "model")
     finder = mgca.load(path)
     assert finder.names(None, finder.examples(shown)) == ["C2", "run", "c1"]
-    assert "answers for them: C2" in finder.examples(shown).remarks(["C2", "c1"])[0]
+    assert "examples are ignored: C2" in finder.examples(shown).warnings(["C2", "c1"])[0]
     assert finder.ask(video, "c2", examples=shown) == finder.ask(video, "c2")
     found = finder.detect(video, top=0, examples=shown)
     assert_found(found[found.label == "c1"], ("c1", 10, 12))
@@ -209,17 +209,17 @@ def test_a_model_answers_for_its_own_classes_and_the_examples_for_the_rest(shown
         finder.detect(video, closed_set=True, examples=shown)
 
 
-def test_no_output_replaces_an_example_s_file(shown, video, film, tmp_path, capsys):
+def test_no_output_replaces_an_example_file(shown, video, make_video, tmp_path, capsys):
     def refused(folder, *options):
         with pytest.raises(SystemExit) as stop:
             main(["detect", str(video), "--examples", str(folder), *map(str, options)])
         return "is the input" in f"{stop.value} {capsys.readouterr().err}"
 
     assert refused(shown, "--force", "-o", shown / "annotations.csv")
-    clip = film("clips/c1/a.mp4", still(RED, 2))
+    clip = make_video("clips/c1/a.mp4", still(RED, 2))
     [one] = mgca.load().detect(video, examples=tmp_path / "clips").itertuples()
     clip.unlink()
-    clip = film(f"clips/c1/new_{one.start:.2f}-{one.end:.2f}.mp4", still(RED, 2))
+    clip = make_video(f"clips/c1/new_{one.start:.2f}-{one.end:.2f}.mp4", still(RED, 2))
     before = clip.read_bytes()
     assert refused(tmp_path / "clips", "--clips", tmp_path / "clips")
     assert clip.read_bytes() == before

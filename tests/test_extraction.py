@@ -11,13 +11,12 @@ from PIL import Image
 from mgca.config.declarations import Templates
 from mgca.config.sources import ClipEncoder, XClipEncoder
 from mgca.errors import InputError
-from mgca.features import encoding, unfinished
-from mgca.features.encoding import VideoTask, encode_videos
+from mgca.features import encoding, extract
+from mgca.features.encoding import VideoTask, count_tiles, cut_tiles, encode_videos
 from mgca.features.extract import extract_features
+from mgca.features.prompts import Prompts
 from mgca.features.store import FeatureStore, require_same_space, save_features, write_index
 from mgca.features.text import ClassTexts
-from mgca.features.tiles import tile_count, tiles_of
-from mgca.features.vocabulary import Wording
 from mgca.io.arrays import read_array
 from mgca.io.clock import Clock
 from mgca.io.storage import file_digest
@@ -44,14 +43,14 @@ class Extraction:
     def __init__(self, folder, monkeypatch):
         self.folder, self.decoded = folder, []
         frames_at = encoding.frames_at
-        monkeypatch.setattr(encoding, "load_encoder", lambda *_: Reader())
+        monkeypatch.setattr(extract, "load_encoder", lambda *_: Reader())
         monkeypatch.setattr(
             encoding,
             "frames_at",
             lambda path, *rest: self.decoded.append(path.stem) or frames_at(path, *rest),
         )
 
-    def film(self, name, frames):
+    def make_video(self, name, frames):
         path = write_video(self.folder / f"{name}.mp4", np.arange(frames) / 10)
         return video(name, "test", frames / 10).model_copy(
             update={"path": str(path), "digest": file_digest(path)}
@@ -77,34 +76,34 @@ def extraction(tmp_path, monkeypatch):
 
 
 def test_two_encoders_share_one_decoding_and_keep_their_own_clocks(extraction):
-    film = extraction.film("a", 24)
-    store = extraction.run([film])
+    clip = extraction.make_video("a", 24)
+    store = extraction.run([clip])
     assert extraction.decoded == ["a"]
-    image, windows = store.image(film), store.stream(film, "video")
+    image, windows = store.image(clip), store.stream(clip, "video")
     assert image.values.flatten().tolist() == [2, 7, 12, 17, 22]
     assert windows.values.tolist() == [[1, 3, 5, 7], [7, 9, 11, 13], [13, 15, 17, 19]]
     assert (image.clock, windows.clock) == (Clock(0.25, 0.5), Clock(0.4, 0.6))
 
 
 def test_windows_may_leave_gaps_and_span_many_batches(extraction):
-    film = extraction.film("a", 250)
-    store = extraction.run([film], detector_input=XClipEncoder(model="m", fps=10, window=2, stride=3))
-    assert store.stream(film, "video").values.tolist() == [[first, first + 1] for first in range(0, 249, 3)]
+    clip = extraction.make_video("a", 250)
+    store = extraction.run([clip], detector_input=XClipEncoder(model="m", fps=10, window=2, stride=3))
+    assert store.stream(clip, "video").values.tolist() == [[first, first + 1] for first in range(0, 249, 3)]
 
 
 def test_a_video_shorter_than_a_window_repeats_its_last_frame(extraction):
-    film = extraction.film("a", 2)
-    store = extraction.run([film])
-    assert store.image(film).values.tolist() == [[1]]
-    assert store.stream(film, "video").values.tolist() == [[1, 1, 1, 1]]
+    clip = extraction.make_video("a", 2)
+    store = extraction.run([clip])
+    assert store.image(clip).values.tolist() == [[1]]
+    assert store.stream(clip, "video").values.tolist() == [[1, 1, 1, 1]]
 
 
 def test_only_what_changed_is_redone(extraction):
-    first, second = extraction.film("a", 20), extraction.film("b", 30)
+    first, second = extraction.make_video("a", 20), extraction.make_video("b", 30)
     extraction.run([first])
     extraction.run([first, second])
     assert extraction.decoded == ["b"]
-    replaced = extraction.film("a", 25)
+    replaced = extraction.make_video("a", 25)
     extraction.run([replaced, second])
     assert extraction.decoded == ["a"]
     extraction.run([replaced, second], image=FRAMES.model_copy(update={"fps": 3}))
@@ -115,26 +114,26 @@ def test_only_what_changed_is_redone(extraction):
 
 
 def test_a_video_replaced_after_it_was_checked_is_not_stored_as_the_old_one(extraction):
-    checked = extraction.film("a", 20)
-    extraction.film("a", 21)
+    checked = extraction.make_video("a", 20)
+    extraction.make_video("a", 21)
     with pytest.raises(InputError, match=r"a\.mp4, or the code that encodes it, changed during this run"):
         extraction.run([checked])
     assert not list((extraction.folder / "store").glob("*.safetensors"))
 
 
-def test_stored_features_that_are_cut_short_are_made_again(extraction):
-    films = [extraction.film("a", 20), extraction.film("b", 30)]
-    whole = extraction.run(films).image(films[0]).values
+def test_truncated_feature_files_are_encoded_again(extraction):
+    clips = [extraction.make_video("a", 20), extraction.make_video("b", 30)]
+    whole = extraction.run(clips).image(clips[0]).values
     file = extraction.files["a"]["image"]
     for copy in (file, extraction.folder / "store" / file.name):
         copy.write_bytes(copy.read_bytes()[:-1])
-    np.testing.assert_array_equal(extraction.run(films).image(films[0]).values, whole)
+    np.testing.assert_array_equal(extraction.run(clips).image(clips[0]).values, whole)
     assert extraction.decoded == ["a"]
 
 
 def test_decoding_runs_ahead_of_the_encoder_but_not_far(tmp_path):
     class Watcher(Reader):
-        at_once, prepared, ahead, progress = 10, 0, (), threading.Condition()
+        pictures_per_batch, prepared, ahead, progress = 10, 0, (), threading.Condition()
 
         def prepare(self, picture):
             with self.progress:
@@ -157,7 +156,7 @@ def test_decoding_runs_ahead_of_the_encoder_but_not_far(tmp_path):
 
 def test_every_core_decodes_and_batches_keep_their_order(tmp_path, monkeypatch):
     class Meeting(Reader):
-        at_once, is_thread_safe, barrier = 3, True, threading.Barrier(3, timeout=30)
+        pictures_per_batch, is_thread_safe, barrier = 3, True, threading.Barrier(3, timeout=30)
 
         def prepare(self, picture):
             self.barrier.wait()  # which only three videos at once can pass
@@ -189,13 +188,9 @@ def test_a_bad_video_stops_the_others(tmp_path, monkeypatch):
     assert len(steps) < long.steps(encoder)
 
 
-def test_a_stopped_encoding_carries_on_within_its_video(extraction, monkeypatch):
-    film, whole, shown, stops = (
-        extraction.film("a", 200),
-        FRAMES.model_copy(update={"frame": "whole"}),
-        [],
-        [9, 5],
-    )
+def test_an_interrupted_encoding_resumes_within_its_video(extraction, monkeypatch):
+    clip, whole = extraction.make_video("a", 200), FRAMES.model_copy(update={"frame": "whole"})
+    shown, stops = [], [9, 5]
 
     def encode(self, windows):
         if stops and len(shown) == stops[0]:
@@ -205,12 +200,12 @@ def test_a_stopped_encoding_carries_on_within_its_video(extraction, monkeypatch)
         return windows.numpy()
 
     def features():
-        store = extraction.run([film], whole)
-        return store.image(film).frames.tolist(), store.stream(film, "video").values.tolist()
+        store = extraction.run([clip], whole)
+        return store.image(clip).frames.tolist(), store.stream(clip, "video").values.tolist()
 
-    monkeypatch.setattr(Reader, "at_once", 8, raising=False)
+    monkeypatch.setattr(Reader, "pictures_per_batch", 8, raising=False)
     monkeypatch.setattr(Reader, "encode", encode)
-    monkeypatch.setattr(unfinished, "_SECONDS_BETWEEN", 0)
+    monkeypatch.setattr(encoding, "_CHECKPOINT_SECONDS", 0)
     for _ in range(2):
         with pytest.raises(KeyboardInterrupt):
             features()
@@ -225,22 +220,22 @@ def test_a_stopped_encoding_carries_on_within_its_video(extraction, monkeypatch)
 
 
 def test_features_that_record_another_encoder_or_clock_are_refused(extraction):
-    film = extraction.film("a", 20)
-    store = extraction.run([film])
+    clip = extraction.make_video("a", 20)
+    store = extraction.run([clip])
     with pytest.raises(InputError, match="from frames/none with width 1, but the text features from other"):
         require_same_space(store, ClassTexts(("a",), "other", *np.ones((4, 1, 1))))
     save_features(extraction.files["a"]["image"], np.ones((4, 1)), Clock(0.5, 1), SYNTHETIC)
-    for read in (lambda: store.image(film), lambda: extraction.run([film])):
+    for read in (lambda: store.image(clip), lambda: extraction.run([clip])):
         with pytest.raises(InputError, match=r"records synthetic \(1 fps.*but frames/none \(2 fps"):
             read()
 
 
-def test_a_class_is_read_out_as_its_description_or_its_name_in_words():
+def test_a_prompt_uses_the_description_or_else_the_name_split_into_words():
     expected = [["Of clean and jerk.", "clean and jerk"], ["Of a dog {barking}.", "a dog {barking}"]]
-    wording = Wording.of(
+    prompts = Prompts.of(
         {"CleanAndJerk": "", "x1": "a dog {barking}."}, Templates(single="{}", fused=("Of {}.", "{}")), {}
     )
-    assert wording.sentences["fused"] == expected
+    assert prompts.sentences["fused"] == expected
 
 
 @pytest.mark.parametrize(
@@ -251,15 +246,15 @@ def test_tiles_cover_a_frame_of_any_shape(size, count):
     picture = Image.fromarray(
         np.ascontiguousarray(np.broadcast_to(along if size[0] > size[1] else along[:, None], size[::-1]))
     )
-    tiles = [np.asarray(tile) for tile in tiles_of(picture, tile_count(picture), 224)]
+    tiles = [np.asarray(tile) for tile in cut_tiles(picture, count_tiles(picture), 224)]
     assert [tile.shape for tile in tiles] == [(224, 224)] * count
     assert (tiles[0].min(), tiles[-1].max()) == pytest.approx((0, 255), abs=1)
     assert all(one.max() > other.min() - 1 for one, other in pairwise(tiles))
 
 
-def test_a_wide_frame_is_stored_as_its_tiles_and_says_so(extraction):
-    film, whole = extraction.film("a", 20), FRAMES.model_copy(update={"frame": "whole"})
-    store = extraction.run([film], whole, FRAMES)
-    assert store.image(film).frames.shape == (2, 4, 1)
+def test_a_wide_frame_is_stored_as_its_tiles_and_records_that(extraction):
+    clip, whole = extraction.make_video("a", 20), FRAMES.model_copy(update={"frame": "whole"})
+    store = extraction.run([clip], whole, FRAMES)
+    assert store.image(clip).frames.shape == (2, 4, 1)
     assert [store.signatures[kind].frame for kind in ("image", "video")] == ["whole", "centre"]
     assert read_array(extraction.files["a"]["image"]).shape == (4, 1)

@@ -19,14 +19,14 @@ from hypothesis import strategies as st
 from mgca.data.demo.painting import paint_frames
 from mgca.data.demo.script import Appearance, Script
 from mgca.errors import InputError
-from mgca.features import fixed_texts
 from mgca.features.encoders import clip, onnx_clip
 from mgca.features.encoders.clip import clip_images, clip_texts
 from mgca.features.encoders.tokens import clip_tokens
 from mgca.features.encoders.torch_clip import TorchImages, TorchTexts, load_open_clip
 from mgca.features.encoding import VideoTask, encode_videos
+from mgca.features.prompts import DEFAULT_TEMPLATES, Prompts
 from mgca.features.text import unit
-from mgca.features.vocabulary import PLAIN_CLIP, PLAIN_TEMPLATES, Wording
+from mgca.features.vocabulary import DEFAULT_CLIP, encode_unless_shipped
 from mgca.io.storage import about_file
 from mgca.io.video import frames_at
 
@@ -35,7 +35,7 @@ SENTENCES = ["Run.", "A video of a person doing the long jump.", "Sit.", "a caf�
 
 
 def with_keys(**keys):
-    return PLAIN_CLIP.model_copy(update=keys)
+    return DEFAULT_CLIP.model_copy(update=keys)
 
 
 def pictures():
@@ -56,30 +56,30 @@ def by_open_clip(settings):
 
 @given(st.text(st.characters(max_codepoint=0x4FF) | st.sampled_from("  '&;st跑步🚴"), max_size=25))
 @example("It's  THE &amp;amp; dog’s 100m\trun!!")  # noqa: RUF001
-def test_tokens_are_open_clip_s(text):
+def test_tokens_match_open_clip(text):
     [ours] = clip_tokens([text])
     assert ours + [0] * (77 - len(ours)) == THEIR_TOKENS([text])[0].tolist()
 
 
-def test_text_features_are_open_clip_s_with_its_padding():
+def test_unpadded_text_features_match_open_clip():
     with torch.inference_mode():
-        model = load_open_clip(PLAIN_CLIP.model, PLAIN_CLIP.pretrained, "cpu")[0]
+        model = load_open_clip(DEFAULT_CLIP.model, DEFAULT_CLIP.pretrained, "cpu")[0]
         theirs = unit(model.encode_text(THEIR_TOKENS(SENTENCES)).numpy())
-    for encoder in (clip_texts(PLAIN_CLIP, "cpu"), TorchTexts(PLAIN_CLIP, "cpu")):
+    for encoder in (clip_texts(DEFAULT_CLIP, "cpu"), TorchTexts(DEFAULT_CLIP, "cpu")):
         np.testing.assert_allclose(encoder.encode_texts(SENTENCES), theirs, atol=1e-5)
 
 
-def test_float32_pictures_are_open_clip_s():
+def test_float32_image_features_match_open_clip():
     encoder = clip_images(with_keys(precision="float32"), "cpu")
     assert encoder.arithmetic == "float32"
-    np.testing.assert_allclose(encoded(encoder), by_open_clip(PLAIN_CLIP), atol=1e-4)
+    np.testing.assert_allclose(encoded(encoder), by_open_clip(DEFAULT_CLIP), atol=1e-4)
 
 
-@pytest.mark.parametrize("model", [PLAIN_CLIP.model, pytest.param("ViT-B-16", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("model", [DEFAULT_CLIP.model, pytest.param("ViT-B-16", marks=pytest.mark.slow)])
 def test_eight_bits_are_close_and_a_picture_does_not_depend_on_its_batch(model, request):
     if not onnx_clip.has_exact_int8():
         pytest.skip("this processor clips eight-bit products")
-    if model != PLAIN_CLIP.model:
+    if model != DEFAULT_CLIP.model:
         request.getfixturevalue("real_data")  # which stands for leave to download more
     encoder = clip_images(settings := with_keys(model=model, precision="int8"), "cpu")
     ours = encoded(encoder)
@@ -92,7 +92,7 @@ def test_eight_bits_are_close_and_a_picture_does_not_depend_on_its_batch(model, 
 
 def test_a_processor_that_clips_eight_bit_products_gets_float32(monkeypatch):
     monkeypatch.setattr(clip, "has_exact_int8", lambda: False)
-    assert clip_images(PLAIN_CLIP, "cpu").arithmetic == "float32"
+    assert clip_images(DEFAULT_CLIP, "cpu").arithmetic == "float32"
     with pytest.raises(InputError, match="a processor with VNNI"):
         clip_images(with_keys(precision="int8"), "cpu")
 
@@ -110,16 +110,14 @@ def test_other_weights_get_eight_bits_only_when_asked(monkeypatch):
     assert [clip_images(with_keys(**keys), "cpu") for keys in chosen] == [True, False, False, True]
 
 
-def test_the_shipped_texts_are_the_fixed_sentences_as_the_encoder_reads_them():
-    """Else call `mgca.features.vocabulary.write_fixed_texts`."""
-    sentences = Wording.of({}, PLAIN_TEMPLATES, {})._distinct
-    shipped = fixed_texts.shipped_first(PLAIN_CLIP, sentences, None)
+def test_the_shipped_text_features_match_the_encoder():
+    """If this fails, call `mgca.features.vocabulary.write_fixed_texts`."""
+    sentences = Prompts.of({}, DEFAULT_TEMPLATES, {}).unique
+    shipped = encode_unless_shipped(DEFAULT_CLIP, sentences, None)
     np.testing.assert_allclose(
-        shipped[::50], clip_texts(PLAIN_CLIP, "cpu").encode_texts(sentences[::50]), atol=5e-4
+        shipped[::50], clip_texts(DEFAULT_CLIP, "cpu").encode_texts(sentences[::50]), atol=5e-4
     )
-    other = fixed_texts.shipped_first(
-        with_keys(model="ViT-B-16"), sentences, lambda own: np.ones((len(own), 1))
-    )
+    other = encode_unless_shipped(with_keys(model="ViT-B-16"), sentences, lambda own: np.ones((len(own), 1)))
     assert (other == 1).all()
 
 
@@ -132,7 +130,7 @@ def test_telemetry_is_also_turned_off_where_the_variable_does_nothing(monkeypatc
 
 @pytest.fixture
 def hub():
-    """Stands where the model hub would, and notes what it is asked."""
+    """A local stand-in for the model hub, which records its requests."""
     asked = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -149,7 +147,7 @@ def hub():
 
 
 def test_once_cached_detect_needs_no_torch_and_no_network_and_records_its_arithmetic(hub, tmp_path):
-    arithmetic, _ = clip_images(PLAIN_CLIP, "cpu").arithmetic, clip_texts(PLAIN_CLIP, "cpu")
+    arithmetic, _ = clip_images(DEFAULT_CLIP, "cpu").arithmetic, clip_texts(DEFAULT_CLIP, "cpu")
     video = write_video(tmp_path / "a.mp4", np.arange(10) / 10)
     program = (
         "import json, os, sys; from mgca.cli.main import main; "
@@ -168,14 +166,14 @@ def test_once_cached_detect_needs_no_torch_and_no_network_and_records_its_arithm
 
 @pytest.mark.slow
 def test_open_clip_does_not_ask_the_hub_about_weights_that_it_has(hub):
-    load_open_clip(PLAIN_CLIP.model, "openai", "cpu")
+    load_open_clip(DEFAULT_CLIP.model, "openai", "cpu")
     program = "from mgca.features.encoders.torch_clip import *; load_open_clip('ViT-B-32', 'openai', 'cpu')"
     subprocess.run([sys.executable, "-c", program], env=os.environ | hub[0], check=True)
     assert hub[1] == []
 
 
 @pytest.mark.parametrize(("size", "kept"), [((320, 240), (320, 240)), ((1280, 720), (398, 224))])
-def test_only_a_large_frame_is_shrunk_and_a_small_one_has_the_plain_conversion_s_pixels(size, kept, tmp_path):
+def test_only_a_large_frame_is_shrunk_during_colour_conversion(size, kept, tmp_path):
     with av.open(str(tmp_path / "a.mp4"), "w") as file:
         stream = file.add_stream("libx264", 10, width=size[0], height=size[1])
         file.mux([*stream.encode(av.VideoFrame.from_image(pictures()[1].resize(size))), *stream.encode()])
@@ -186,14 +184,14 @@ def test_only_a_large_frame_is_shrunk_and_a_small_one_has_the_plain_conversion_s
     assert np.abs(np.int16(ours) - np.int16(plain)).mean() <= (0 if size == kept else 2)
 
 
-def test_a_conversion_is_made_anew_if_damaged_and_elsewhere_if_the_hub_s_folder_is_read_only(
+def test_a_graph_is_rewritten_if_damaged_and_kept_in_our_cache_if_the_hub_cache_is_read_only(
     tmp_path, monkeypatch
 ):
     def converted():
-        assert onnx_clip._converted("write_sum_graph")(np.ones((1, 64), np.uint8))[0, 0] == pytest.approx(64)
+        assert onnx_clip._load_graph("write_sum_graph")(np.ones((1, 64), np.uint8))[0, 0] == pytest.approx(64)
         return [path.relative_to(tmp_path).parts[:-1] for path in sorted(tmp_path.rglob("*.onnx"))]
 
-    monkeypatch.setattr(onnx_clip, "HF_ASSETS_CACHE", tmp_path / "hub")
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", tmp_path / "hub")
     monkeypatch.setenv("MGCA_CACHE", str(tmp_path / "own"))
     with monkeypatch.context() as patch:
         patch.setattr(os, "access", lambda *_: False)
@@ -204,23 +202,23 @@ def test_a_conversion_is_made_anew_if_damaged_and_elsewhere_if_the_hub_s_folder_
 
 
 @pytest.mark.cuda
-def test_a_gpu_s_features_are_close_to_the_cpu_s(tmp_path):
-    task = VideoTask(write_video(tmp_path / "a.mp4", np.arange(20) / 10), 2, {PLAIN_CLIP: None})
+def test_gpu_features_are_close_to_cpu_features(tmp_path):
+    task = VideoTask(write_video(tmp_path / "a.mp4", np.arange(20) / 10), 2, {DEFAULT_CLIP: None})
     gpu, cpu = (
-        next(encode_videos([task], {PLAIN_CLIP: clip_images(settings, device)}))[2].astype("f4")
-        for settings, device in ((PLAIN_CLIP, "cuda:0"), (with_keys(precision="float32"), "cpu"))
+        next(encode_videos([task], {DEFAULT_CLIP: clip_images(settings, device)}))[2].astype("f4")
+        for settings, device in ((DEFAULT_CLIP, "cuda:0"), (with_keys(precision="float32"), "cpu"))
     )
     assert (gpu * cpu).sum(axis=2).min() > 0.995
-    texts = [clip_texts(PLAIN_CLIP, device).encode_texts(SENTENCES) for device in ("cuda:0", "cpu")]
+    texts = [clip_texts(DEFAULT_CLIP, device).encode_texts(SENTENCES) for device in ("cuda:0", "cpu")]
     np.testing.assert_allclose(*texts, atol=1e-3)
 
 
-def test_torch_s_encoder_keeps_attention_from_cudnn_and_gives_the_same_features():
-    encoder, seen = TorchImages(PLAIN_CLIP, "cpu"), []
+def test_the_torch_encoder_avoids_cudnn_attention_and_gives_the_same_features():
+    encoder, seen = TorchImages(DEFAULT_CLIP, "cpu"), []
     hook = encoder._model.visual.register_forward_pre_hook(
         lambda *_: seen.append(torch.backends.cuda.cudnn_sdp_enabled())
     )
     rows = encoder.encode(torch.stack([encoder.prepare(one) for one in pictures()])[:, None])
     hook.remove()
     assert seen == [False]
-    assert (rows * by_open_clip(PLAIN_CLIP)).sum(axis=1).min() > 0.997
+    assert (rows * by_open_clip(DEFAULT_CLIP)).sum(axis=1).min() > 0.997

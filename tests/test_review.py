@@ -18,8 +18,9 @@ from test_clips import with_sound
 from mgca.data.annotations import read_truth
 from mgca.data.findings import Findings
 from mgca.data.video_index import VideoIndex
-from mgca.detect.api import Answer, Detection
-from mgca.detect.naming import named, saved_name
+from mgca.detect.answers import Answer, Detection
+from mgca.detect.review.page import saved_name
+from mgca.detect.videos import name_videos
 from mgca.detect.writers import write
 
 NASTY = '=1+1 </script><b> & "x" --> {{ é }}'
@@ -66,7 +67,7 @@ class Page:
 
     def open(self, *answers, top=0):
         named = {one.video.stem: one for one in answers}
-        [file] = write(self.folder / "out" / "a.html", named, len(named) > 1, cut=0.4, top=top)
+        [file] = write(self.folder / "out" / "a.html", named, len(named) > 1, threshold=0.4, top=top)
         self.browser.get(file.as_uri())
         self.settle()
 
@@ -131,7 +132,7 @@ def test_saved_names_find_their_files(files, tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
     index = VideoIndex(tmp_path / "videos")
-    saved = {saved_name(name, path).strip(): path for name, path in named(paths.values()).items()}
+    saved = {saved_name(name, path).strip(): path for name, path in name_videos(paths.values()).items()}
     assert [index.find(name).path for name in saved] == list(paths.values())
 
 
@@ -143,9 +144,9 @@ def test_the_page_seeks_and_filters_offline(page):
     assert page.player("currentTime") == approx(7)
     page.all(".track")[1].click()  # in its middle
     assert page.player("currentTime") == approx(5, abs=0.1)
-    page.one("#cut").send_keys(Keys.HOME)
+    page.one("#threshold").send_keys(Keys.HOME)
     assert len(page.all(".mark")) == 4
-    page.one("#cut").send_keys(Keys.END)
+    page.one("#threshold").send_keys(Keys.END)
     assert (page.all(".mark"), page.text("#tracks")) == ([], "drag to add")
 
 
@@ -207,16 +208,16 @@ def test_only_finished_videos_are_saved_and_work_survives(page):
     assert page.saved() == expected
 
 
-def test_a_video_is_finished_unasked_only_once_it_was_seen_whole(page):
+def test_a_video_is_finished_without_confirmation_only_after_it_was_played_through(page):
     video = write_video(page.folder / "videos" / "a.mp4", np.arange(20) / 5)
     page.open(Answer(video, 4, [Detection(1, 2, "run", 0.5)]))
-    page.one("#cut").send_keys(Keys.END)
+    page.one("#threshold").send_keys(Keys.END)
     page.keys("f", "f")
     assert page.text("#unseen").startswith("0:04 of it has not been played")
     assert "hides 1 detection" in page.text("#unseen")
     page.keys(Keys.ESCAPE)
     assert page.text("#progress") == "to watch and finish"
-    page.one("#cut").send_keys(Keys.HOME)
+    page.one("#threshold").send_keys(Keys.HOME)
     page.all(".mark")[0].click()
     page.keys("xx", "r")
     page.until(lambda: page.player("ended"))
@@ -229,7 +230,7 @@ def test_the_page_says_when_it_cannot_store_or_lacks_detections(page):
     assert "--top kept 2 detections" in page.text("#beyond")
     page.browser.execute_script("Storage.prototype.setItem = () => { throw new DOMException('full'); }")
     page.keys("a", "r", "r", "r", FINISH, "s")
-    assert page.one("#forgetful").is_displayed()
+    assert page.one("#storage-warning").is_displayed()
     assert page.saved() == {"a.mp4": [("run", 0, 1)]}
 
 
@@ -237,7 +238,7 @@ def test_the_page_says_when_it_cannot_store_or_lacks_detections(page):
     ("name", "codec", "sound_at", "picture_at"),
     [("a.mp4", "aac", 0, 2), ("a.mp4", "aac", 3, 4), ("a.mkv", "flac", 5, 6), ("a.mkv", "flac", 5, 3)],
 )
-def test_the_page_keeps_mgca_s_time_zero(name, codec, sound_at, picture_at, page):
+def test_the_page_uses_the_same_time_zero_as_mgca(name, codec, sound_at, picture_at, page):
     video, lead = with_sound(page.folder / name, codec, sound_at, picture_at), max(0, picture_at - sound_at)
     page.open(Answer(video, 20 + lead, [Detection(8.05, 9, "run", 0.9)]))
     page.until(lambda: page.player("currentTime") > 8)
@@ -296,6 +297,6 @@ def test_an_hour_with_2000_detections(page):
     assert page.player("currentTime") == approx(1800, abs=5)
 
     page.browser.refresh()
-    page.one("#cut").send_keys(Keys.END)
+    page.one("#threshold").send_keys(Keys.END)
     page.keys(FINISH, "s")
     assert page.saved() == {"hour.mp4": [(d.label, round(d.start, 3), round(d.end, 3)) for d in found[:20]]}

@@ -37,7 +37,7 @@ SMALL = {
 }
 
 
-def film(path, instances, crf=18, seconds=16):
+def write_flashes(path, instances, crf=18, seconds=16):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 4, {"crf": str(crf)}, width=16, height=16, pix_fmt="yuv420p")
         for time in np.arange(4 * seconds) / 4:
@@ -58,7 +58,7 @@ def home(tmp_path_factory):
             "copy" if number == 10 else f"v{number}",
             [(*pair, pair[1] + 2) for pair in zip(COLOURS, own, strict=True)],
         )
-        film(home / f"mine/videos/{name}.mp4", instances, 40 if name == "copy" else 18)
+        write_flashes(home / f"mine/videos/{name}.mp4", instances, 40 if name == "copy" else 18)
         rows += [f"{name},{'train' if number < 8 else 'test'},{label},{a},{b}" for label, a, b in instances]
     (home / "mine/annotations.csv").write_text("\n".join(rows))
     (home / "small.yaml").write_text(yaml.safe_dump(raw_params(SMALL)))
@@ -73,7 +73,7 @@ def model(home):
     return mgca.train("mine", "model.safetensors", "small.yaml", "cpu")
 
 
-def test_it_learns_and_keeps_its_cut_and_its_scores_without_the_copy(model):
+def test_it_learns_and_stores_its_threshold_and_scores_without_the_copied_video(model):
     scorecard = model.card.scorecard
     assert (scorecard.videos, scorecard.instances) == (2, {"green": (8, 2), "red <b>": (8, 2)})
     assert scorecard.trained.mAP > 90
@@ -95,11 +95,11 @@ def test_info_and_the_page_give_the_same_figures_and_names_stay_text(model, home
     )
 
 
-def test_a_second_training_encodes_only_new_videos_and_carries_on_after_a_stop(
+def test_a_second_training_encodes_only_new_videos_and_resumes_after_an_interruption(
     model, home, capsys, monkeypatch
 ):
     shutil.copytree("mine", "more")
-    film(home / "more/videos/new.mp4", [])
+    write_flashes(home / "more/videos/new.mp4", [])
     with (home / "more/annotations.csv").open("a") as file:
         file.write("\nnew,train,,,")
     steps, step = [], trainer.Trainer.step
@@ -125,7 +125,7 @@ def test_a_second_training_encodes_only_new_videos_and_carries_on_after_a_stop(
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        (["train", "mine", "-o", "mine/annotations.csv"], "would replace something that is no model"),
+        (["train", "mine", "-o", "mine/annotations.csv"], "would replace a file that is not a model"),
         (["train", "mine", "-o", "notes.safetensors"], r"notes\.html would be replaced"),
         (["train", "mine", "-o", "notes.html/new.safetensors"], "cannot be written"),
         (["train", "nowhere", "-o", "new.safetensors"], "nowhere is not a folder"),
@@ -142,14 +142,14 @@ def test_bad_input_is_refused_before_any_work(command, message, home):
 def test_one_recording_is_a_dataset(home, capsys):
     instances = [(list(COLOURS)[at % 2], 10 * at + 3 + at % 3, 10 * at + 6 + at % 2) for at in range(30)]
     (home / "one/videos").mkdir(parents=True)
-    film(home / "one/videos/day.mp4", instances, seconds=300)
+    write_flashes(home / "one/videos/day.mp4", instances, seconds=300)
     rows = [f"day,{label},{start},{end}" for label, start, end in instances]
     (home / "one/annotations.csv").write_text("\n".join(["video,label,start,end", *rows]))
     small = SMALL | {"datasets.custom.schedule": {"epochs": "auto", "batch_size": 2, "learning_rate": 0.01}}
     (home / "auto.yaml").write_text(yaml.safe_dump(raw_params(small)))
     main(["check", "one"])
     card = mgca.train("one", "one.safetensors", "auto.yaml").card.scorecard
-    assert "too few to choose a cut" not in capsys.readouterr().err
+    assert "too few training videos" not in capsys.readouterr().err
     assert card.videos == card.stretches
     train, test = map(sum, zip(*card.instances.values(), strict=True))
     assert (train + test, test) == (30, pytest.approx(9, abs=1))
@@ -199,7 +199,7 @@ def test_a_model_that_is_worse_than_no_training_says_so(model):
     assert "found worse than with no training: green, red <b>." in scorecard_notes(one_class)[-1]
 
 
-def test_the_cut_and_the_figures_by_hand():
+def test_the_threshold_and_the_figures_by_hand():
     truth = segments((0, 0, 0, 2), (0, 0, 4, 6), (0, 1, 0, 2))
     found = segments(
         (0, 0, 0, 2, 0.9), (0, 0, 8, 9, 0.8), (0, 0, 4, 6, 0.6), (0, 0, 7, 8, 0.4), (0, 1, 5, 6, 0.2)
@@ -215,7 +215,7 @@ def test_the_cut_and_the_figures_by_hand():
     ]
 
 
-def test_a_new_name_passes_a_model_s_own_cut_exactly_where_it_would_pass_the_default(model, home):
+def test_a_new_name_passes_the_model_threshold_exactly_where_it_would_pass_the_default(model, home):
     file = ModelFile.load(home / "model.safetensors")
     replace(file, card=file.card.model_copy(update={"scorecard": None})).save(home / "plain.safetensors")
     plain, own = (

@@ -14,7 +14,8 @@ from builders import ROOT, write_video
 from mgca.cli.main import main
 from mgca.data.annotations import read_predictions
 from mgca.data.findings import Findings
-from mgca.detect.api import ActionFinder, Answer, Detection
+from mgca.detect.answers import Answer, Detection
+from mgca.detect.api import ActionFinder
 from mgca.detect.writers import SUFFIXES, write
 from mgca.io.files import write_text
 from mgca.segments import lanes
@@ -33,7 +34,9 @@ def written(tmp_path):
     video = write_video(tmp_path / "in #1" / "é 50%.mp4", np.arange(50) / 5)
 
     def run(name, several=False):
-        return write(tmp_path / "out" / name, {"a/é": Answer(video, 10, DETECTIONS)}, several, cut=0.4, top=0)
+        return write(
+            tmp_path / "out" / name, {"a/é": Answer(video, 10, DETECTIONS)}, several, threshold=0.4, top=0
+        )
 
     return run
 
@@ -55,7 +58,7 @@ def test_webvtt_by_hand(written):
     ]
 
 
-def test_elan_s_format_reads_back_with_no_overlap_in_a_tier(written):
+def test_elan_output_reads_back_with_no_overlap_in_a_tier(written):
     [file] = written("a.eaf", several=True)
     assert file.name == "a.a%2Fé.eaf"
     document = pympi.Eaf(str(file))
@@ -90,7 +93,7 @@ def detect(tmp_path, monkeypatch):
     return run
 
 
-def test_a_folder_s_other_files_are_named(detect, tmp_path, capsys):
+def test_files_that_are_not_videos_are_listed(detect, tmp_path, capsys):
     (tmp_path / "in" / "disc.IFO").touch()
     detect()
     assert "passed over, as they are no videos: disc.IFO" in capsys.readouterr().err
@@ -115,7 +118,7 @@ def test_earlier_detections_are_replaced(suffix, detect):
         ("out.html", b"<p>notes</p>"),
     ],
 )
-def test_labels_are_replaced_only_by_force(name, labels, detect, tmp_path):
+def test_annotations_are_replaced_only_by_force(name, labels, detect, tmp_path):
     (file := tmp_path / name).write_bytes(labels)
     with pytest.raises(SystemExit, match=f"{name} is not as `mgca detect` wrote it"):
         detect("-o", f"out{file.suffix}")
@@ -131,7 +134,7 @@ def test_labels_are_replaced_only_by_force(name, labels, detect, tmp_path):
         lambda document: document.add_property("lastUsedAnnotationId", "5"),
     ],
 )
-def test_detections_that_a_person_saved_in_elan_are_labels(edit, detect):
+def test_detections_that_a_person_saved_in_elan_are_protected(edit, detect):
     detect("-o", "out.eaf")
     edit(document := pympi.Eaf("out.a.eaf"))
     document.to_file("out.a.eaf")
@@ -155,7 +158,7 @@ def test_each_segment_takes_the_first_free_lane():
 MANY = [*(Detection(n / 10, n / 10 + 0.1, "walk", 0.9) for n in range(60)), Detection(8, 9, "fall", 0.6)]
 
 
-def test_only_the_terminal_s_list_is_shortened(detect, capsys):
+def test_only_the_printed_list_is_shortened(detect, capsys):
     detect.found = MANY
     detect("-o", "out.csv", "-o", "out.vtt")
     assert Path("out.csv").read_text().count("\n") == 1 + 2 * 61
@@ -180,7 +183,7 @@ def test_the_page_and_the_clips_hold_all_that_passes(detect, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.json", "out.a.vtt", "out.a.eaf", "out.html"])
-def test_one_changed_digit_makes_a_file_a_person_s(name, detect):
+def test_one_changed_digit_protects_a_file(name, detect):
     detect("-o", output := f"out{Path(name).suffix}")
     Path(name).write_text(edited := Path(name).read_text().replace("0.9", "0.8", 1))
     with pytest.raises(SystemExit, match="--force"):
@@ -189,7 +192,7 @@ def test_one_changed_digit_makes_a_file_a_person_s(name, detect):
 
 
 @pytest.mark.parametrize("options", [[], ["--force"]])
-def test_a_file_that_is_edited_during_the_run_is_kept_and_so_is_the_run(options, detect, capsys):
+def test_a_file_that_is_edited_during_the_run_is_kept_and_the_output_goes_beside_it(options, detect, capsys):
     detect("-o", "out.csv")
     detections = Path("out.csv").read_text()
     Path("out.new1.csv").write_text("taken")
@@ -220,7 +223,8 @@ def test_an_output_that_cannot_be_written_is_refused_before_any_work(output, det
 def test_a_closed_pipe_loses_no_output(stderr, tmp_path):
     code = """
 from mgca.cli.main import main
-from mgca.detect.api import ActionFinder, Answer, Detection
+from mgca.detect.answers import Answer, Detection
+from mgca.detect.api import ActionFinder
 ActionFinder.ask = lambda self, video, *_: Answer(video, 2, [Detection(0, 1, "run", 0.9)])
 ActionFinder._vocabulary = lambda *_: None
 main("detect a.mp4 --classes run -o out.csv --clips clips".split())
@@ -248,7 +252,7 @@ def failing_on_a(error):
     ("error", "said"),
     [(IndexError("no stream"), "IndexError: no stream"), (MemoryError(), "Out of memory")],
 )
-def test_any_fault_in_one_video_stops_no_other(error, said, detect, capsys):
+def test_an_error_in_one_video_does_not_stop_the_others(error, said, detect, capsys):
     detect.meanwhile = failing_on_a(error)
     with pytest.raises(SystemExit, match=r"above: in/a\.mp4$"):
         detect("-o", "out.json")
@@ -256,13 +260,13 @@ def test_any_fault_in_one_video_stops_no_other(error, said, detect, capsys):
     assert f"error: in/a.mp4: {said}" in capsys.readouterr().err
 
 
-def test_a_fault_in_looking_into_a_file_or_in_its_preview_stops_no_other(detect, monkeypatch):
+def test_an_error_in_probing_or_previewing_a_file_does_not_stop_the_others(detect, monkeypatch):
     def fail(*_, **__):
         raise IndexError
 
     Path("in/c.dat").touch()
     monkeypatch.setattr("mgca.data.video_index.holds_video", fail)
-    monkeypatch.setattr("mgca.detect.footage.timeline_of", fail)
+    monkeypatch.setattr("mgca.detect.review.page.timeline_of", fail)
     with pytest.raises(SystemExit, match=r"above: in/a\.mp4, in/b\.mp4, in/c\.dat$"):
         detect("-o", "out.html")
     assert Path("out.html").read_text().count('"label": "run"') == 6

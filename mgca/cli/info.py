@@ -1,4 +1,4 @@
-"""`mgca info`"""
+"""`mgca info`: prints what a model was trained on, its threshold and its scores."""
 
 from argparse import Namespace
 
@@ -7,10 +7,10 @@ from mgca.report.scorecard import scorecard_text
 
 
 def describe(card: Card) -> str:
-    about = f"Trained on {card.dataset}, from {card.video.signature}. Its cut is {card.cut:.2f}."
+    summary = f"Trained on {card.dataset}, from {card.video.signature}. Its threshold is {card.cut:.2f}."
     if card.scorecard:
-        return f"{about}\n\n{scorecard_text(card.scorecard)}"
-    return "\n  ".join([f"{about}\nIt has no score; `mgca train` gives one. Its classes:", *card.classes])
+        return f"{summary}\n\n{scorecard_text(card.scorecard)}"
+    return "\n  ".join([f"{summary}\nOnly models from `mgca train` hold scores. Its classes:", *card.classes])
 
 
 def run(args: Namespace) -> None:

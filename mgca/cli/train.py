@@ -1,4 +1,4 @@
-"""`mgca train`"""
+"""`mgca train`: trains a model on a folder of labelled videos, and prints its scores."""
 
 from argparse import Namespace
 

@@ -1,1 +1,1 @@
-"""Finding named actions in new videos, with a model file or with CLIP alone."""
+"""Finds named actions in new videos, with a model file or with CLIP alone."""

@@ -1,4 +1,4 @@
-"""Features of new videos and names, remembered in the user's cache."""
+"""Computes the features of new videos and names, and keeps them in the user's cache."""
 
 import sys
 from collections.abc import Sequence
@@ -15,59 +15,66 @@ from mgca.data.media import feature_clock
 from mgca.data.probes import Facts, Probes
 from mgca.devices import find_devices
 from mgca.errors import InputError
-from mgca.features.encoding import VideoEncoder, VideoTask, encode_and_store, load_encoder
-from mgca.features.fixed_texts import shipped_first
-from mgca.features.keys import text_inputs, video_inputs
+from mgca.features.encoding import VideoEncoder, VideoTask, encode_and_store, load_encoder, video_inputs
+from mgca.features.prompts import Prompts
 from mgca.features.store import load_features
 from mgca.features.streams import Stream
-from mgca.features.vocabulary import load_text_encoder
+from mgca.features.text import ClassTexts, text_inputs
+from mgca.features.vocabulary import encode_unless_shipped, load_text_encoder
 from mgca.io import arrays
 from mgca.io.files import cache_folder
 from mgca.io.storage import ARRAY
 from mgca.progress import progress_bar
-from mgca.run.reuse import Store, is_stored
+from mgca.run.reuse import Store
 
 
 def limit_threads() -> None:
-    """If torch is loaded, to no more than this process may use."""
+    """If torch is loaded, keep it within the cores that this process may use."""
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(min(torch.get_num_threads(), usable_threads(usable_cores())))
 
 
 class FeatureCache:
-    """Encoders are loaded only for what the cache lacks."""
+    """An encoder is loaded only once a feature turns out to be missing or damaged."""
 
     def __init__(self, device: str) -> None:
-        self._choice = device
+        self._device_choice = device
         self._store = Store(cache_folder())
-        self._encoders: dict[Encoder, VideoEncoder] = {}
+        self._networks: dict[Encoder, VideoEncoder] = {}
         self._text_encoder = cache(lambda encoder: load_text_encoder(encoder, self.device))
 
     @cached_property
     def device(self) -> str:
-        return find_devices(self._choice)[0]
+        return find_devices(self._device_choice)[0]
 
-    def _remembered(self, encoder: TextEncoder, sentences: Sequence[str]) -> np.ndarray:
+    def _load_or_encode(self, encoder: TextEncoder, sentences: Sequence[str]) -> np.ndarray:
         inputs = text_inputs(encoder)
         files = {text: self._store.file(text, inputs) for text in sentences}
-        rows = {text: ARRAY.load(file)[0]["values"] for text, file in files.items() if is_stored(file)}
-        if new := [text for text in files if text not in rows]:
+        features = {}
+        for text, file in files.items():
+            with suppress(InputError):
+                features[text] = ARRAY.load(file)[0]["values"]
+        missing = [text for text in files if text not in features]
+        if missing:
             encode = self._text_encoder(encoder)
             limit_threads()
-            for text, row in zip(new, encode(new), strict=True):
-                ARRAY.save(files[text], {"values": row})
-                rows[text] = row
-        return np.stack([rows[text] for text in sentences])
+            for text, feature in zip(missing, encode(missing), strict=True):
+                ARRAY.save(files[text], {"values": feature})
+                features[text] = feature
+        return np.stack([features[text] for text in sentences])
 
     def of_sentences(self, encoder: TextEncoder, sentences: Sequence[str]) -> np.ndarray:
-        """[sentences, D]"""
-        return shipped_first(encoder, sentences, partial(self._remembered, encoder))
+        """Return the [sentences, D] text features."""
+        return encode_unless_shipped(encoder, sentences, partial(self._load_or_encode, encoder))
+
+    def of_prompts(self, encoder: TextEncoder, prompts: Prompts) -> ClassTexts:
+        return prompts.encoded(encoder.signature.encoder, partial(self.of_sentences, encoder))
 
     def facts(self, video: Path, fps: float | None) -> Facts:
-        """They are remembered until the file changes, since hours of video take long to scan and hash."""
+        """Return the video's duration, rate and hash. They are cached, as a long video is slow to scan."""
         try:
             probes = Probes(self._store.file(str(video.resolve()), suffix=".jsonl"))
-        except OSError:  # A cache that holds every answer need not be writable.
+        except OSError:  # The cache may be read-only.
             probes = Probes()
         return probes.video(Item(video), fps)
 
@@ -75,30 +82,31 @@ class FeatureCache:
         return self._store.file(video_inputs(facts["digest"], facts["duration"], encoder))
 
     def of_video(self, video: Path, facts: Facts, encoders: Sequence[Encoder]) -> list[Stream]:
-        files = {encoder: self.file_of(facts, encoder) for encoder in encoders}
-        streams = {}
-        for encoder, file in files.items():
-            with suppress(InputError):  # One that is missing or damaged is encoded.
-                streams[encoder] = load_features(file, encoder.signature)
-        if new := {encoder: file for encoder, file in files.items() if encoder not in streams}:
-            for encoder in new.keys() - self._encoders.keys():
-                self._encoders[encoder] = load_encoder(encoder, self.device)
+        """Return the video's features from each encoder."""
+        streams, missing = {}, {}
+        for encoder in set(encoders):
+            try:
+                streams[encoder] = load_features(self.file_of(facts, encoder), encoder.signature)
+            except InputError:
+                missing[encoder] = self.file_of(facts, encoder)
+        if missing:
+            for encoder in missing.keys() - self._networks.keys():
+                self._networks[encoder] = load_encoder(encoder, self.device)
             limit_threads()
-            task = VideoTask(video, facts["duration"], new)
-            with progress_bar(video.name, sum(map(task.steps, new)), "step") as bar:
-                encode_and_store([task], self._encoders, bar.update)
-            streams |= {encoder: load_features(file, encoder.signature) for encoder, file in new.items()}
+            task = VideoTask(video, facts["duration"], missing)
+            with progress_bar(video.name, sum(map(task.steps, missing)), "step") as bar:
+                encode_and_store([task], self._networks, bar.update)
+            streams |= {encoder: load_features(file, encoder.signature) for encoder, file in missing.items()}
         return [streams[encoder] for encoder in encoders]
 
 
-def holds_one_video(place: Path) -> bool:
-    return place.is_file() and place.suffix.lower() not in (".h5", ".hdf5")
+def holds_one_video(features: Path) -> bool:
+    return features.is_file() and features.suffix.lower() not in (".h5", ".hdf5")
 
 
-def given_features(place: Path, video: Path, facts: Facts, files: FeatureFiles) -> Stream:
-    """A video's own file, or its entry in a folder or in an HDF5 file of many."""
-    item = Item(place) if holds_one_video(place) else FileIndex(place, arrays.SUFFIXES).find(video.name)
-    clock, _ = feature_clock(
-        item, Probes().array(item, files.key), files, facts["duration"], facts["fps"], facts["held"]
-    )
-    return Stream(arrays.read_array(item.path, item.member, files.key).astype(np.float32, copy=False), clock)
+def read_given_features(path: Path, video: Path, facts: Facts, source: FeatureFiles) -> Stream:
+    """Read `--features`, which is the video's own file, or a folder or HDF5 file with an entry for it."""
+    item = Item(path) if holds_one_video(path) else FileIndex(path, arrays.SUFFIXES).find(video.name)
+    shape = Probes().array(item, source.key)
+    clock, _ = feature_clock(item, shape, source, facts["duration"], facts["fps"], facts["held"])
+    return Stream(arrays.read_array(item.path, item.member, source.key).astype(np.float32, copy=False), clock)

@@ -1,9 +1,12 @@
-"""`--examples`: a dataset's folder, or subfolders of clips that are named for their class."""
+"""Reads the folder of `--examples`, and finds its classes in new videos.
+
+The folder is either a dataset, or has a subfolder of clips for each class.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -24,16 +27,16 @@ from mgca.data.probes import Facts, Probes
 from mgca.data.subsets import stated_subsets
 from mgca.data.video_index import VideoIndex
 from mgca.decoding.likeness import Likeness, Shown
+from mgca.detect.answers import shift_to_threshold
 from mgca.detect.cache import FeatureCache
-from mgca.detect.shortlist import CUT, at_cut
 from mgca.errors import InputError
+from mgca.features.prompts import DEFAULT_TEMPLATES, Prompts
 from mgca.features.streams import Stream
 from mgca.features.text import unit
-from mgca.features.vocabulary import PLAIN_TEMPLATES, Wording
 from mgca.limits import require_few_classes
 from mgca.segments import Segments
 
-_LAYOUTS = "Give a folder with annotations.csv and videos/, or with a subfolder of clips for each class."
+_LAYOUT_HINT = "Give a folder with annotations.csv and videos/, or with a subfolder of clips for each class."
 
 
 class Example(NamedTuple):
@@ -45,28 +48,32 @@ class Example(NamedTuple):
 
 @dataclass(frozen=True)
 class Examples:
-    described: dict[str, str]  # each class, with the description that takes its name's place, or ""
+    described: dict[str, str]  # each class's description, or "" if it has none
     instances: list[Example]
-    facts: dict[Path, Facts]  # of their videos
-    files: list[Path]  # all that was read
+    facts: dict[Path, Facts]  # the duration, rate and hash of each video
+    files: list[Path]  # every file that was read
     warnings: list[str]
 
 
-def _labelled(
-    path: Path, described: Collection[str], fps: float | None, facts: dict[Path, Facts], findings: Findings
+def _read_dataset(
+    path: Path, classes: Collection[str], fps: float | None, facts: dict[Path, Facts], findings: Findings
 ) -> list[Example]:
-    """The training rows. The other subsets' videos need not be there."""
-    truth = read_annotations(path.parent, Layout(), described, findings)
-    used = set(truth.videos)
+    """Read the training rows of an annotation file. The videos of other subsets may be absent."""
+    truth = read_annotations(path.parent, Layout(), classes, findings)
+    training = set(truth.videos)
     if any(video.subset for video in truth.videos.values()):
-        used = {name for name, subset in stated_subsets(truth, findings).items() if subset == "train"}
+        training = {name for name, subset in stated_subsets(truth, findings).items() if subset == "train"}
     findings.stop_on_errors()
     index = VideoIndex(path.parent / Layout().videos)
-    held_out = {found[0] for name in truth.videos.keys() - used if len(found := index.matches(name)) == 1}
+    matches = map(index.matches, truth.videos.keys() - training)
+    held_out = {items[0] for items in matches if len(items) == 1}
     examples = []
-    for entry in (one for one in truth.entries if one.video in used):
+    for entry in truth.entries:
+        if entry.video not in training:
+            continue
         try:
-            if (item := index.find(entry.video)) in held_out:
+            item = index.find(entry.video)
+            if item in held_out:
                 raise InputError(f"{item} is also listed outside the training subset. Give it one subset.")
             if item.path not in facts:
                 facts[item.path] = Probes().video(item, truth.videos[entry.video].fps or fps)
@@ -76,19 +83,25 @@ def _labelled(
         except InputError as error:
             findings.errors.append(f"{entry.place}: {error}")
     if not examples and not findings.errors:
-        raise InputError(f"{path} holds no example, as test rows are none. Label a training video.")
+        raise InputError(f"{path} holds no example, since only training rows count. Label a training video.")
     return examples
 
 
-def _clips(folder: Path, fps: float | None, facts: dict[Path, Facts], findings: Findings) -> list[Example]:
+def _read_clips(
+    folder: Path, fps: float | None, facts: dict[Path, Facts], findings: Findings
+) -> list[Example]:
+    """Take each clip, whole, as an example of the class that its subfolder is named after."""
     if in_any_case(folder, Layout().videos).is_dir():
-        raise InputError(f"{folder} has videos/ but no annotations.csv. {convertible_in(folder) or _LAYOUTS}")
-    (videos, remarks), examples = VideoIndex(folder).unasked(fps), []
-    findings.warnings += remarks
+        raise InputError(
+            f"{folder} has videos/ but no annotations.csv. {convertible_in(folder) or _LAYOUT_HINT}"
+        )
+    videos, warnings = VideoIndex(folder).unasked(fps)
+    findings.warnings += warnings
+    examples = []
     for path in videos:
         with findings.collecting():
             if path.parent == folder:
-                findings.warnings.append(f"{path} is in no class's subfolder, so it is no example.")
+                findings.warnings.append(f"{path} is in no class's subfolder, so it is not used.")
                 continue
             if path.parent.parent != folder:
                 raise InputError(f"{path} lies too deep. Give the folder whose subfolders are the classes.")
@@ -98,86 +111,96 @@ def _clips(folder: Path, fps: float | None, facts: dict[Path, Facts], findings: 
             facts[path] = Probes().video(Item(path), fps)
             examples.append(Example(path, label, 0, facts[path]["duration"]))
     if not examples and not findings.errors:
-        raise InputError(f"{folder} holds no example. {_LAYOUTS}" + "".join(f"\n{one}" for one in remarks))
+        raise InputError("\n".join([f"{folder} holds no example. {_LAYOUT_HINT}", *warnings]))
     return examples
 
 
 def read_examples(folder: Path, fps: float | None = None) -> Examples:
     if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. {_LAYOUTS}")
+        raise InputError(f"{folder} is not a folder. {_LAYOUT_HINT}")
     facts, findings = dict[Path, Facts](), Findings()
-    annotations, sheet = annotation_file(folder, Layout()), in_any_case(folder, "classes.csv")
-    listed = read_descriptions(sheet, findings)
+    annotations, class_file = annotation_file(folder, Layout()), in_any_case(folder, "classes.csv")
+    listed = read_descriptions(class_file, findings)
     if annotations.is_file() or (annotations.exists() and in_any_case(folder, Layout().videos).is_dir()):
-        found = _labelled(annotations, listed, fps, facts, findings)
+        examples = _read_dataset(annotations, listed, fps, facts, findings)
     else:
-        found = _clips(folder, fps, facts, findings)
+        examples = _read_clips(folder, fps, facts, findings)
     findings.stop_on_errors()
-    labels = {key: listed.get(key, (name, "")) for key, name in spellings(one.label for one in found).items()}
-    require_few_classes(len(labels), folder)
-    instances = sorted({one._replace(label=labels[name_key(one.label)][0]) for one in found})
-    described = dict(labels[key] for key in sorted(labels))
-    files = [annotations, *walk_files(annotations), sheet, *lists_in(folder), *facts]
-    return Examples(described, instances, facts, files, findings.warnings)
+
+    # Where classes.csv lists a class, it gives the spelling and the description.
+    names = spellings(example.label for example in examples)
+    require_few_classes(len(names), folder)
+    classes = {key: listed.get(key, (names[key], "")) for key in sorted(names)}
+    instances = {example._replace(label=classes[name_key(example.label)][0]) for example in examples}
+    files = [annotations, *walk_files(annotations), class_file, *lists_in(folder), *facts]
+    return Examples(dict(classes.values()), sorted(instances), facts, files, findings.warnings)
 
 
-@dataclass(frozen=True)
 class ExampleFinder:
-    """The examples are encoded when they are first needed."""
+    """Finds classes by their examples, which are encoded when they are first needed.
 
-    examples: Examples
-    cache: FeatureCache
-    clip: TextEncoder
-    settings: Decoding
-    trained: Collection[str]  # the keys of the classes that a model answers for
+    `trained` holds the name keys of the classes that are left to a trained model.
+    """
 
-    @cached_property
-    def _labels(self) -> dict[str, int]:
-        return {name_key(name): label for label, name in enumerate(self.examples.described)}
+    def __init__(
+        self,
+        examples: Examples,
+        cache: FeatureCache,
+        clip: TextEncoder,
+        settings: Decoding,
+        trained: Collection[str],
+    ) -> None:
+        self.examples, self.classes = examples, list(examples.described)
+        self._cache, self._clip, self._settings, self._trained = cache, clip, settings, trained
+        self._labels = {name_key(name): label for label, name in enumerate(self.classes)}
 
-    def answers(self, name: str) -> bool:
-        return name_key(name) in self._labels and name_key(name) not in self.trained
+    def handles(self, name: str) -> bool:
+        return name_key(name) in self._labels and name_key(name) not in self._trained
 
-    def remarks(self, names: Sequence[str]) -> list[str]:
-        remarks, shown = list(self.examples.warnings), [one for one in names if name_key(one) in self._labels]
-        if not shown:
-            remarks.append(
-                f"no name asked for has examples. These have: {'; '.join(self.examples.described)}"
+    def warnings(self, names: Sequence[str]) -> list[str]:
+        warnings = list(self.examples.warnings)
+        with_examples = [name for name in names if name_key(name) in self._labels]
+        if not with_examples:
+            warnings.append(f"none of the names has examples. These classes do: {'; '.join(self.classes)}")
+        if trained := [name for name in with_examples if not self.handles(name)]:
+            warnings.append(
+                f"the model knows these classes, so their examples are ignored: {'; '.join(trained)}. "
+                "To use the examples, leave out --model."
             )
-        if trained := [name for name in shown if not self.answers(name)]:
-            remarks.append(
-                f"the model was trained on these, and answers for them: {'; '.join(trained)}. "
-                "To go by their examples, leave out --model."
-            )
-        return remarks
+        return warnings
 
-    def _shown(self) -> Iterator[Shown]:
+    def _encoded_examples(self) -> Iterator[Shown]:
         by_video = defaultdict(list)
-        for one in self.examples.instances:
-            by_video[one.video].append(one)
-        for video, own in by_video.items():
-            [image] = self.cache.of_video(video, self.examples.facts[video], [self.clip])
-            yield from (Shown(image, one.start, one.end, self._labels[name_key(one.label)]) for one in own)
+        for example in self.examples.instances:
+            by_video[example.video].append(example)
+        for video, examples in by_video.items():
+            [image] = self._cache.of_video(video, self.examples.facts[video], [self._clip])
+            for example in examples:
+                yield Shown(image, example.start, example.end, self._labels[name_key(example.label)])
 
     @cached_property
-    def _likeness(self) -> Likeness:
-        described, encode = self.examples.described, partial(self.cache.of_sentences, self.clip)
-        wording = Wording.of(described, PLAIN_TEMPLATES, {})
-        texts = wording.encoded(self.clip.signature.encoder, encode)
-        phrases = unit(encode([text for own in wording.sentences["examples"] for text in own]))
-        is_worded = np.array([bool(text) or not is_code(name) for name, text in described.items()])
-        return Likeness(self._shown(), texts, is_worded, phrases, self.settings)
+    def _matcher(self) -> Likeness:
+        descriptions = self.examples.described
+        prompts = Prompts.of(descriptions, DEFAULT_TEMPLATES, {})
+        texts = self._cache.of_prompts(self._clip, prompts)
+        phrases = unit(
+            self._cache.of_sentences(self._clip, [text for [text] in prompts.sentences["examples"]])
+        )
+        has_words = np.array([bool(text) or not is_code(name) for name, text in descriptions.items()])
+        return Likeness(self._encoded_examples(), texts, has_words, phrases, self._settings)
 
     def prepare(self, names: Sequence[str]) -> None:
-        """Encode now, if any of `names` will need it."""
-        if any(map(self.answers, names)):
-            _ = self._likeness
+        """Encode the examples now, if any of `names` will need them."""
+        if any(map(self.handles, names)):
+            _ = self._matcher
 
-    def find(self, image: Stream, duration: float, names: Sequence[str], cut: float) -> Segments:
-        """Of the `names` that it answers, labelled by their places. Even odds score `cut`."""
-        places = {self._labels[name_key(name)]: at for at, name in enumerate(names) if self.answers(name)}
-        if not places:
+    def find(self, image: Stream, duration: float, names: Sequence[str], threshold: float) -> Segments:
+        """Detect the `names` that this handles. Labels index `names`, and even odds score `threshold`."""
+        indices = {
+            self._labels[name_key(name)]: index for index, name in enumerate(names) if self.handles(name)
+        }
+        if not indices:
             return Segments.from_rows([])
-        found = self._likeness.find(image, duration, np.array(list(places)))
-        label = np.array([places[one] for one in found.label.tolist()], dtype=np.int64)
-        return replace(found, label=label, score=at_cut(found.score, CUT, cut))
+        found = self._matcher.find(image, duration, np.array(list(indices)))
+        labels = np.array([indices[label] for label in found.label.tolist()], dtype=np.int64)
+        return replace(found, label=labels, score=shift_to_threshold(found.score, threshold))

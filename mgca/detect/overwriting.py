@@ -1,4 +1,7 @@
-"""Which files `mgca detect` may replace: only those that it wrote, and that nobody has changed since."""
+"""Protects the user's files. `mgca detect` replaces only its own outputs, and only if they are unedited.
+
+It recognizes them by their hashes, which it records in the cache.
+"""
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -10,56 +13,58 @@ from mgca.io.files import cache_folder, write_text
 from mgca.io.storage import file_digest
 
 
-def _record(path: Path) -> Path:
+def _record_path(path: Path) -> Path:
     return cache_folder() / "written" / file_digest(path)
 
 
-def remember(path: Path) -> None:
-    """A cache that cannot be written costs only a `--force` in a later run."""
-    with suppress(OSError):
-        (record := _record(path)).parent.mkdir(parents=True, exist_ok=True)
-        record.touch()
+def record_output(path: Path) -> None:
+    with suppress(OSError):  # With a read-only cache, a later run needs --force.
+        write_text(_record_path(path), "")
 
 
 def is_replaceable(path: Path) -> bool:
+    """Tell whether the file is absent, empty, or exactly as we wrote it."""
     if not path.is_file():
         return not path.exists()
     with suppress(OSError):
-        return not path.stat().st_size or _record(path).exists()
+        return not path.stat().st_size or _record_path(path).exists()
     return False
 
 
-def not_ours(path: Path, option: str) -> InputError:
+def overwrite_error(path: Path, option: str) -> InputError:
     return InputError(
         f"{path} is not as `mgca detect` wrote it, or the cache has no record of it, so it may hold "
         f"someone's work. Give {option} another name, or replace it with --force."
     )
 
 
-def _identities(paths: Iterable[Path]) -> dict[tuple[int, int], Path]:
-    """Of those that exist. Links to one file have one identity."""
+def _by_inode(paths: Iterable[Path]) -> dict[tuple[int, int], Path]:
+    """Index the files that exist by device and inode, which all links to a file share."""
     found = {}
     for path in paths:
         with suppress(OSError):
-            state = path.stat()
-            found[state.st_dev, state.st_ino] = path
+            stat = path.stat()
+            found[stat.st_dev, stat.st_ino] = path
     return found
 
 
-def require_no_input(outputs: Iterable[Path], inputs: Iterable[Path], option: str) -> None:
-    existing = _identities(outputs)
-    for identity, path in _identities(inputs if existing else []).items():
-        if identity in existing:
-            raise InputError(f"{existing[identity]} is the input {path}. Give {option} another name.")
+def require_not_input(outputs: Iterable[Path], inputs: Iterable[Path], option: str) -> None:
+    existing = _by_inode(outputs)
+    for inode, path in _by_inode(inputs if existing else []).items():
+        if inode in existing:
+            raise InputError(f"{existing[inode]} is the input {path}. Give {option} another name.")
 
 
-def save(path: Path, text: str, forced: Collection[str]) -> None:
-    """Beside `path`, if that was edited during the run. `forced` holds the digests that `--force` gave up."""
+def save_output(path: Path, text: str, forced: Collection[str]) -> None:
+    """Write to `path`, or beside it if it was edited during the run.
+
+    `forced` holds the hashes that the files under `--force` had when the run began.
+    """
     target = path
     if not (is_replaceable(path) or (path.is_file() and file_digest(path) in forced)):
-        others = (path.with_stem(f"{path.stem}.new{number}") for number in count(1))
-        target = next(one for one in others if not one.exists())
+        alternatives = (path.with_stem(f"{path.stem}.new{number}") for number in count(1))
+        target = next(file for file in alternatives if not file.exists())
     write_text(target, text)
-    remember(target)
+    record_output(target)
     if target != path:
         raise InputError(f"{path} changed during this run, so it is kept. The detections are in {target}.")

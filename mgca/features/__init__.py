@@ -1,1 +1,1 @@
-"""From video frames and class names to CLIP features."""
+"""Turns video frames and class names into features, and stores them."""

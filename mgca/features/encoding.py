@@ -1,9 +1,14 @@
-"""Videos through encoders. Each is decoded a little ahead of them, and never held whole."""
+"""Decodes videos and runs their frames through encoders.
 
-from collections import deque
+Decoding runs a few batches ahead of encoding, so no video is held in memory whole.
+"""
+
+import math
+import time
+from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, closing
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,39 +17,42 @@ from threading import Lock
 from typing import Any, Protocol
 
 import numpy as np
-from PIL.Image import Image
+from PIL.Image import Image, Resampling
 
 from mgca.allowance import usable_cores, usable_threads
 from mgca.config.parts import Part
 from mgca.config.sources import Encoder
-from mgca.errors import changed_meanwhile
-from mgca.features.keys import video_inputs
+from mgca.errors import InputError, changed_meanwhile
 from mgca.features.store import save_features
-from mgca.features.tiles import tile_count, tiles_of
-from mgca.features.unfinished import UnfinishedFeatures
 from mgca.io.clock import Clock, step_count
-from mgca.io.storage import file_digest
+from mgca.io.storage import ARRAY, file_digest
 from mgca.io.video import frames_at
-from mgca.run.job import Worker
 from mgca.run.reuse import key_of
 
-_AT_ONCE = 64  # pictures
+_PICTURES_PER_BATCH = 64
+_CHECKPOINT_SECONDS = 20
+_MAX_SINGLE_TILE_ASPECT = 1.15
+_MAX_TILES = 16
 
 
 class VideoEncoder(Protocol):
-    """It may also state `at_once`, its batch in pictures; its `arithmetic`; and that it `is_thread_safe`."""
+    """An encoder may also have the attributes `pictures_per_batch`, `arithmetic` and `is_thread_safe`."""
 
-    size: int  # of the square pictures that it reads, in pixels
+    size: int  # the side of its square input, in pixels
 
     def prepare(self, picture: Image, /) -> Any:
-        """A tensor or an array. Several threads call this at once."""
+        """Turn a picture into a tensor or an array. Several threads call this at once."""
 
-    def encode(self, windows: Any, /) -> np.ndarray: ...
+    def encode(self, windows: Any, /) -> np.ndarray:
+        """Turn [N, window, ...] prepared pictures into [N, D] features."""
+
+
+Networks = Mapping[Encoder, VideoEncoder]  # each loaded encoder, by its settings
 
 
 @dataclass(frozen=True)
 class VideoTask:
-    """A video, and where each encoder's features of it go."""
+    """A video to encode, with the output file for each encoder."""
 
     path: Path
     duration: float
@@ -58,7 +66,59 @@ def load_encoder(encoder: Encoder, device: str) -> VideoEncoder:
     return encoder.load()(device) if isinstance(encoder, Part) else resolve_name(encoder.use)(encoder, device)
 
 
-def _stacked(parts: Sequence[Any]) -> Any:
+def count_tiles(picture: Image) -> int:
+    """Return how many squares it takes to cover the picture."""
+    aspect = max(picture.size) / min(picture.size)
+    return 1 if aspect <= _MAX_SINGLE_TILE_ASPECT else min(math.ceil(aspect), _MAX_TILES)
+
+
+def cut_tiles(picture: Image, count: int, size: int) -> list[Image]:
+    """Cover the picture from end to end with `count` tiles, each resized to `size` × `size` pixels."""
+    width, height = picture.size
+    length = max(min(width, height), max(width, height) / count)
+    tiles = []
+    for end in np.linspace(length, max(width, height), count).tolist():
+        box = (end - length, 0, end, height) if width > height else (0, end - length, width, end)
+        tiles.append(picture.resize((size, size), Resampling.BICUBIC, box))
+    return tiles
+
+
+class _PartialFeatures:
+    """The steps of one video that are encoded so far, as [steps, tiles, D] parts.
+
+    With a `target`, they are also saved beside it, so that a killed run can resume. Each saved part is named
+    after its first step.
+    """
+
+    def __init__(self, target: Path | None) -> None:
+        self._target = target
+        self._saved_at = time.monotonic()
+        self.saved: list[np.ndarray] = []
+        self.unsaved: list[np.ndarray] = []
+        with suppress(InputError):  # The first missing or damaged part ends the search.
+            while target:
+                self.saved.append(ARRAY.load(self._next_file(target))[0]["values"])
+
+    @property
+    def saved_steps(self) -> int:
+        return sum(map(len, self.saved))
+
+    def _next_file(self, target: Path) -> Path:
+        return target.with_suffix(f".{self.saved_steps}.safetensors")
+
+    def add(self, values: np.ndarray) -> None:
+        self.unsaved.append(values)
+        if self._target and time.monotonic() - self._saved_at >= _CHECKPOINT_SECONDS:
+            part = np.concatenate(self.unsaved)
+            ARRAY.save(self._next_file(self._target), {"values": part})
+            self.saved.append(part)
+            self.unsaved, self._saved_at = [], time.monotonic()
+
+    def values(self) -> np.ndarray:
+        return np.concatenate(self.saved + self.unsaved)
+
+
+def _stack(parts: Sequence[Any]) -> Any:
     if isinstance(parts[0], np.ndarray):
         return np.stack(parts)
     import torch
@@ -67,124 +127,114 @@ def _stacked(parts: Sequence[Any]) -> Any:
 
 
 def _batches(
-    task: VideoTask,
-    networks: Mapping[Encoder, VideoEncoder],
-    done: Mapping[Encoder, UnfinishedFeatures],
-    side: int,
-    threads: int,
+    task: VideoTask, networks: Networks, progress: Mapping[Encoder, _PartialFeatures], size: int, threads: int
 ) -> Iterator[tuple[Encoder, int, Any]]:
-    """For the encoders of one size, from one decoding: so many steps, as [steps × tiles, window, ...].
+    """Decode the video once for all encoders of one input size, and skip the steps that are already saved.
 
-    They begin after the steps that are `done`. A video shorter than a window repeats its last frame.
+    Each item is an encoder, a number of steps, and their windows as [steps × tiles, window, ...].
     """
-    encoders, wanted = [one for one in task.targets if networks[one].size == side], []
-    firsts = [done[encoder].saved_steps for encoder in encoders]
-    for index, encoder in enumerate(encoders):
-        steps = np.arange(firsts[index], task.steps(encoder))
+    encoders = [encoder for encoder in task.targets if networks[encoder].size == size]
+    first_steps = {encoder: progress[encoder].saved_steps for encoder in encoders}
+    requests, tile_count = [], 0
+    for encoder in encoders:
+        steps = np.arange(first_steps[encoder], task.steps(encoder))
         frames = np.unique(steps[:, None] * encoder.stride + np.arange(encoder.window))
         times = Clock.windowed(encoder.fps, 1, 1).seconds(frames)
-        wanted += [(time, index, frame) for time, frame in zip(times.tolist(), frames.tolist(), strict=True)]
-    wanted.sort()
-    recent = [deque[list[Any]](maxlen=encoder.window) for encoder in encoders]
-    windows: list[list[Any]] = [[] for _ in encoders]
-    pictures = frames_at(task.path, [time for time, _, _ in wanted], side, threads, task.duration)
-    count = max((done[encoder].tiles for encoder in encoders if encoder.frame == "whole"), default=0)
-    for (_, index, frame), picture in zip(wanted, pictures, strict=True):
-        encoder = encoders[index]
-        network, count = networks[encoder], count or tile_count(picture)
-        tiles = tiles_of(picture, count, network.size) if encoder.frame == "whole" else [picture]
-        recent[index].append([network.prepare(tile) for tile in tiles])
-        step, rest = divmod(frame + 1 - encoder.window, encoder.stride)
-        if step >= firsts[index] and rest == 0:
-            windows[index] += map(_stacked, zip(*recent[index], strict=True))
-            is_full = len(windows[index]) * encoder.window >= getattr(network, "at_once", _AT_ONCE)
-            if is_full or step == task.steps(encoder) - 1:
-                yield encoder, len(windows[index]) // len(tiles), _stacked(windows[index])
-                windows[index] = []
+        requests += zip(times.tolist(), frames.tolist(), [encoder] * len(frames), strict=True)
+        if encoder.frame == "whole" and progress[encoder].saved:
+            tile_count = progress[encoder].saved[0].shape[1]  # The frame's shape may change within a video.
+    requests.sort(key=lambda request: request[0])
+
+    recent_frames = {encoder: deque[list[Any]](maxlen=encoder.window) for encoder in encoders}
+    windows: dict[Encoder, list[Any]] = defaultdict(list)
+    pictures = frames_at(task.path, [request[0] for request in requests], size, threads, task.duration)
+    for (_, frame, encoder), picture in zip(requests, pictures, strict=True):
+        network = networks[encoder]
+        tile_count = tile_count or count_tiles(picture)
+        tiles = cut_tiles(picture, tile_count, size) if encoder.frame == "whole" else [picture]
+        recent_frames[encoder].append([network.prepare(tile) for tile in tiles])
+        step, remainder = divmod(frame + 1 - encoder.window, encoder.stride)
+        if step >= first_steps[encoder] and remainder == 0:  # This frame completes a window.
+            batch = windows[encoder]
+            batch += map(_stack, zip(*recent_frames[encoder], strict=True))
+            capacity = getattr(network, "pictures_per_batch", _PICTURES_PER_BATCH)
+            if len(batch) * encoder.window >= capacity or step == task.steps(encoder) - 1:
+                yield encoder, len(batch) // len(tiles), _stack(windows.pop(encoder))
 
 
 def encode_videos(
     tasks: Sequence[VideoTask],
-    networks: Mapping[Encoder, VideoEncoder],
+    networks: Networks,
     tick: Callable[[], object] = lambda: None,
-    resumable: bool = False,
+    resume: bool = False,
 ) -> Generator[tuple[VideoTask, Encoder, np.ndarray], None, None]:
-    """Each video's [steps, tiles, D] from each encoder, as soon as they are whole. `tick` counts steps.
+    """Yield each video's [steps, tiles, D] features from each encoder. `tick` is called once per step.
 
-    Every core decodes: several videos at once, or else one video on several threads. If `resumable`, the
-    steps are also saved as they come, and those that an earlier run saved are not encoded again.
+    All cores decode, either several videos at once or one video on several threads. With `resume`, progress
+    is saved along the way, and an earlier run's progress is used.
     """
-    threads, ticking = usable_threads(usable_cores()), Lock()
-    videos = max(1, min(len(tasks), threads))
-    lanes = threads if all(getattr(one, "is_thread_safe", False) for one in networks.values()) else 1
+    threads = usable_threads(usable_cores())
+    parallel_videos = max(1, min(len(tasks), threads))
+    is_thread_safe = all(getattr(network, "is_thread_safe", False) for network in networks.values())
+    parallel_batches = threads if is_thread_safe else 1
+    decoding_pool, encoding_pool = ThreadPoolExecutor(parallel_videos), ThreadPoolExecutor(parallel_batches)
+    tick_lock = Lock()
 
-    def count(steps: int) -> None:
-        with ticking:
+    def report(steps: int) -> None:
+        with tick_lock:
             for _ in range(steps):
                 tick()
 
-    def encode_batch(encoder: Encoder, steps: int, batch: Any) -> tuple[Encoder, np.ndarray]:
+    def encode_batch(encoder: Encoder, steps: int, batch: Any) -> np.ndarray:
         values = np.asarray(networks[encoder].encode(batch), np.float16)
-        count(steps)
-        return encoder, values.reshape(steps, len(batch) // steps, -1)
+        report(steps)
+        return values.reshape(steps, len(batch) // steps, -1)
 
-    def encode_video(task: VideoTask, encoding: Executor) -> list[tuple[VideoTask, Encoder, np.ndarray]]:
-        done = {one: UnfinishedFeatures(file if resumable else None) for one, file in task.targets.items()}
-        count(sum(own.saved_steps for own in done.values()))
-        pending: deque[Future[tuple[Encoder, np.ndarray]]] = deque()
+    def encode_video(task: VideoTask) -> list[tuple[VideoTask, Encoder, np.ndarray]]:
+        progress = {
+            encoder: _PartialFeatures(file if resume else None) for encoder, file in task.targets.items()
+        }
+        report(sum(features.saved_steps for features in progress.values()))
+        pending: deque[tuple[Encoder, Future[np.ndarray]]] = deque()
+        for size in {networks[encoder].size for encoder in task.targets}:
+            for encoder, steps, batch in _batches(task, networks, progress, size, threads // parallel_videos):
+                pending.append((encoder, encoding_pool.submit(encode_batch, encoder, steps, batch)))
+                if len(pending) > parallel_batches:
+                    oldest_encoder, oldest_batch = pending.popleft()
+                    progress[oldest_encoder].add(oldest_batch.result())
+        for encoder, future in pending:
+            progress[encoder].add(future.result())
+        return [(task, encoder, features.values()) for encoder, features in progress.items()]
 
-        def collect(until: int) -> None:
-            while len(pending) > until:
-                encoder, values = pending.popleft().result()
-                done[encoder].add(values)
-
-        for side in {networks[encoder].size for encoder in task.targets}:
-            for batch in _batches(task, networks, done, side, threads // videos):
-                pending.append(encoding.submit(encode_batch, *batch))
-                collect(until=lanes)
-        collect(until=0)
-        return [(task, encoder, own.values()) for encoder, own in done.items()]
-
-    with ExitStack() as stack:
-        decoding, encoding = ThreadPoolExecutor(videos), ThreadPoolExecutor(lanes)
-        for pool in (decoding, encoding):  # after an error, a video ends when its next batch is refused
-            stack.callback(pool.shutdown, cancel_futures=True)
-        for video in as_completed(decoding.submit(encode_video, task, encoding) for task in tasks):
+    try:
+        for video in as_completed(decoding_pool.submit(encode_video, task) for task in tasks):
             yield from video.result()
+    finally:  # After an error, each running video stops when the encoding pool refuses its next batch.
+        encoding_pool.shutdown(cancel_futures=True)
+        decoding_pool.shutdown(cancel_futures=True)
 
 
-def store_encoded(path: Path, values: np.ndarray, encoder: Encoder, network: VideoEncoder) -> None:
+def _save(path: Path, values: np.ndarray, encoder: Encoder, network: VideoEncoder) -> None:
     clock = Clock.windowed(encoder.fps, encoder.window, encoder.stride)
     save_features(path, values, clock, encoder.signature, getattr(network, "arithmetic", None))
 
 
-def encode_and_store(
-    tasks: Sequence[VideoTask], networks: Mapping[Encoder, VideoEncoder], tick: Callable[[], object]
-) -> None:
-    digest_of = cache(file_digest)
-    with closing(encode_videos(tasks, networks, tick, resumable=True)) as encoded:
-        for task, encoder, values in encoded:
+def video_inputs(digest: str | None, duration: float, encoder: Encoder) -> object:
+    """Return all that a video's features depend on, including the code. Its hash names their file."""
+    return digest, duration, encoder, load_encoder, encode_videos, _save
+
+
+def encode_and_store(tasks: Sequence[VideoTask], networks: Networks, tick: Callable[[], object]) -> None:
+    """Write each task's target files. A video that changed since its files were named is refused."""
+    digest = cache(file_digest)
+    with closing(encode_videos(tasks, networks, tick, resume=True)) as results:
+        for task, encoder, values in results:
             target = task.targets[encoder]
-            if key_of(video_inputs(digest_of(task.path), task.duration, encoder)) != target.stem:
-                UnfinishedFeatures(target).remove()
+            is_unchanged = key_of(video_inputs(digest(task.path), task.duration, encoder)) == target.stem
+            if is_unchanged:
+                _save(target, values, encoder, networks[encoder])
+            if target.with_suffix(".0.safetensors").exists():  # Listing a large folder is slow.
+                for part in target.parent.glob(f"{target.stem}.*.safetensors"):
+                    part.unlink(missing_ok=True)
+            if not is_unchanged:
                 raise changed_meanwhile(f"{task.path}, or the code that encodes it,")
-            store_encoded(target, values, encoder, networks[encoder])
-            UnfinishedFeatures(target).remove()
-
-
-@dataclass(frozen=True)
-class Encoding:
-    """A job: one worker's share of the videos. Run again, it skips what it has stored."""
-
-    tasks: Sequence[VideoTask]
-
-    @property
-    def ticks(self) -> int:
-        return sum(task.steps(encoder) for task in self.tasks for encoder in task.targets)
-
-    def __call__(self, worker: Worker) -> None:
-        left = [task for task in self.tasks if not all(file.exists() for file in task.targets.values())]
-        networks = {
-            one: load_encoder(one, worker.device) for one in {e for task in left for e in task.targets}
-        }
-        encode_and_store(left, networks, worker.tick)

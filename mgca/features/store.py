@@ -1,8 +1,9 @@
-"""Stored features, and the index through which later stages read them."""
+"""Saves and loads feature files, and the index through which later stages find them."""
 
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,26 +21,29 @@ from mgca.io.storage import FEATURES, array_digest
 def save_features(
     path: Path, values: np.ndarray, clock: Clock, signature: Signature, arithmetic: str | None = None
 ) -> None:
-    """From [steps, D], or from [steps, tiles, D], of which the detector reads the unit mean."""
+    """Save [steps, D] or [steps, tiles, D]. Tiles are saved with their normalized mean, for the detector."""
     digest = array_digest(values, clock, signature)
-    about = {"clock": clock, "signature": signature, "width": values.shape[-1], "digest": digest}
+    header = {"clock": clock, "signature": signature, "width": values.shape[-1], "digest": digest}
     arrays = {"values": values.reshape(len(values), -1)}
     if values.ndim == 3 and values.shape[1] > 1:
         arrays = {"values": unit(values.mean(axis=1, dtype=np.float32)).astype(values.dtype), "tiles": values}
-    FEATURES.save(path, arrays, **about, arithmetic=arithmetic)
+    FEATURES.save(path, arrays, **header, arithmetic=arithmetic)
 
 
-def _require(path: Path, about: Mapping[str, object], signature: Signature) -> None:
-    if (recorded := Signature.model_validate(about["signature"])) != signature:
+def _read_header(path: Path, signature: Signature) -> dict[str, Any]:
+    """Return the file's header. Features from another encoder or on another clock are refused."""
+    header = FEATURES.about(path)
+    recorded = Signature.model_validate(header["signature"])
+    if recorded != signature:
         raise InputError(
             f"{path} records {recorded}, but {signature} is wanted. Delete it and run `dvc repro`."
         )
+    return header
 
 
 def load_features(path: Path, signature: Signature, seconds: tuple[float, float] | None = None) -> Stream:
-    """With `seconds`, only the steps from the first time to the second, on a clock that starts there."""
-    _require(path, about := FEATURES.about(path), signature)
-    clock = Clock(**about["clock"])
+    """Load all steps, or only those between two times, on a clock whose zero is the first time."""
+    clock = Clock(**_read_header(path, signature)["clock"])
     if seconds:
         first, stop = np.ceil(clock.steps(np.array(seconds)).round(6)).clip(min=0).astype(int).tolist()
         arrays, first = FEATURES.load_rows(path, first, stop)
@@ -55,26 +59,31 @@ def write_index(
     """List each video's files with hashes of their values, so that later stages can depend on this alone."""
     videos: dict[str, dict[str, object]] = {name: {} for name in files}
     widths = {}
-    for name, own in files.items():
-        for kind, file in own.items():
-            _require(file, about := FEATURES.about(file), signatures[kind])
-            videos[name][kind] = {"file": file.relative_to(path.parent).as_posix(), "digest": about["digest"]}
-            widths[kind] = about["width"]
+    for name, files_by_kind in files.items():
+        for kind, file in files_by_kind.items():
+            header = _read_header(file, signatures[kind])
+            videos[name][kind] = {
+                "file": file.relative_to(path.parent).as_posix(),
+                "digest": header["digest"],
+            }
+            widths[kind] = header["width"]
     write_json(path, {"version": 1, "signatures": signatures, "widths": widths, "videos": videos})
 
 
 class FeatureStore:
+    """Reads a dataset's features through their index."""
+
     def __init__(self, index: Path) -> None:
         content = json.loads(read_text(index))
         self._folder, self._entries, self.widths = index.parent, content["videos"], content["widths"]
         self.signatures = {kind: Signature(**values) for kind, values in content["signatures"].items()}
 
     def fingerprint(self, videos: Iterable[Video], kind: Kind) -> list[tuple[str, float, float]]:
-        """Changes when anything that is read for these videos does."""
+        """Return a value that changes whenever these videos' features do."""
         return [(self._entries[video.name][kind]["digest"], video.start, video.duration) for video in videos]
 
     def clock(self, video: Video) -> Clock:
-        """Of the video features."""
+        """Return the clock of the video features."""
         return Clock(**FEATURES.about(self._folder / self._entries[video.name]["video"]["file"])["clock"])
 
     def stream(self, video: Video, kind: Kind) -> Stream:
@@ -83,21 +92,20 @@ class FeatureStore:
         return load_features(file, self.signatures[kind], seconds)
 
     def image(self, video: Video) -> Stream:
-        """Frame features in the space of the text features."""
+        """Return the frame features, which share a space with the text features."""
         return self.stream(video, "image")
 
     def video(self, video: Video, network: Network) -> Stream:
-        """The detector's input."""
+        """Return the detector's input."""
         return self.stream(video, "video").for_network(network, video.duration)
 
 
 def require_same_space(store: FeatureStore, texts: ClassTexts) -> None:
-    ours, theirs = (
-        (store.signatures["image"].encoder, store.widths["image"]),
-        (texts.encoder, texts.fused.shape[1]),
-    )
-    if ours != theirs:
+    """Refuse image and text features that come from different encoders."""
+    image_space = store.signatures["image"].encoder, store.widths["image"]
+    text_space = texts.encoder, texts.fused.shape[1]
+    if image_space != text_space:
         raise InputError(
             "The image features are from {} with width {}, but the text features from {} with width {}. "
-            "Use one model for both, under `features` in params.yaml.".format(*ours, *theirs)
+            "Use one model for both, under `features` in params.yaml.".format(*image_space, *text_space)
         )

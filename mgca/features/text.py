@@ -1,4 +1,4 @@
-"""The text features of a vocabulary."""
+"""The text features of a vocabulary, as decoders read them and as they are stored."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,31 +6,41 @@ from pathlib import Path
 
 import numpy as np
 
+from mgca.config.sources import ClipEncoder, TextEncoder
 from mgca.io.storage import TEXT
+from mgca.run.meaning import code_digest
 
 
 def unit(rows: np.ndarray) -> np.ndarray:
+    """Scale each row to length 1."""
     return rows / np.linalg.norm(rows, axis=-1, keepdims=True).clip(min=1e-12)
+
+
+def text_inputs(encoder: TextEncoder) -> object:
+    """Return what a sentence's feature depends on besides its text: the encoder's name and its code."""
+    code = "mgca.features.encoders.clip.clip_texts" if isinstance(encoder, ClipEncoder) else encoder.use
+    return encoder.signature.encoder, code_digest(code)
 
 
 @dataclass(frozen=True)
 class ClassTexts:
+    """The features of class names and background prompts. Every feature has length 1."""
+
     classes: tuple[str, ...]
     encoder: str
-    single: np.ndarray  # [classes, D], unit rows
-    fused: np.ndarray  # [classes, D], unit rows
-    described: np.ndarray  # [classes, D], unit rows: the fused name together with its gloss
-    background: np.ndarray  # [background prompts, D], unit rows, under the single template
-    # Files before version 3 lack these.
-    fused_background: np.ndarray | None = None  # the same prompts under the fused templates
-    kinds: np.ndarray | None = None  # [classes, 3]: how far each is a change, a state and an activity
+    single: np.ndarray  # [classes, D], under the single template
+    fused: np.ndarray  # [classes, D], averaged over all templates
+    described: np.ndarray  # [classes, D], the fused name averaged with its gloss
+    background: np.ndarray  # [background prompts, D], under the single template
+    # Files before version 3 lack the last two fields.
+    fused_background: np.ndarray | None = None  # [background prompts, D], averaged over all templates
+    kinds: np.ndarray | None = None  # [classes, 3], the shares of change, state and activity
 
     @classmethod
     def load(cls, path: Path) -> "ClassTexts":
-        arrays, about = TEXT.load(path)
-        if about["version"] == 1:
-            arrays["described"] = arrays["fused"]
-        return cls(tuple(about["classes"]), about["encoder"], background=arrays.pop("rivals"), **arrays)
+        arrays, header = TEXT.load(path)
+        arrays.setdefault("described", arrays["fused"])  # Version 1 has no glosses.
+        return cls(tuple(header["classes"]), header["encoder"], background=arrays.pop("rivals"), **arrays)
 
     def save(self, path: Path) -> None:
         arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
@@ -38,7 +48,7 @@ class ClassTexts:
         TEXT.save(path, arrays, classes=self.classes, encoder=self.encoder)
 
     def background_for(self, text: str) -> np.ndarray:
-        """The background prompts, worded like the classes under `text`."""
+        """Return the background features under the templates that the decoding setting `text` uses."""
         return self.background if text == "single" or self.fused_background is None else self.fused_background
 
     def indices(self, names: Sequence[str]) -> np.ndarray:

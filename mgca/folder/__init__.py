@@ -1,1 +1,1 @@
-"""From a folder of labelled videos to a scored model, with no project around it."""
+"""Trains and scores a model on a folder of labelled videos, without a DVC project."""

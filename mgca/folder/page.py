@@ -1,95 +1,89 @@
-"""The page of a trained model's results: its scorecard, its worst errors, and each test video's timeline."""
+"""Writes a trained model's results page: its scores, its worst errors, and each test video's timeline."""
 
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
 
-from mgca.detect.footage import Footage
-from mgca.detect.writers import link_to
+from mgca.data.dataset import Dataset
+from mgca.detect.review.page import PlayableVideo, link_to
 from mgca.errors import InputError
-from mgca.folder.held_out import HeldOut
 from mgca.io.files import read_text, write_text
 from mgca.report.scorecard import scorecard_cells, scorecard_notes
 from mgca.scoring.average_precision import overlaps
+from mgca.scoring.evaluator import truth_of
 from mgca.scoring.figures import HIT, Scorecard, judged
 from mgca.segments import Segments, lanes
 
-_TITLE = "How good the model is"
-_WORST = 12
+_TITLE = "How good the model is"  # Pages of earlier runs are recognized by this title.
+_WORST_ROWS = 12
+
+Mark = dict[str, Any]  # a segment as the template draws it
 
 
 def require_own_page(path: Path) -> None:
+    """Refuse to replace anything but an earlier results page."""
     if path.exists() and not (path.is_file() and f"<title>{_TITLE}</title>".encode() in path.read_bytes()):
         raise InputError(f"{path} would be replaced by the page of results. Give the model another name.")
 
 
 def _best_scores(missed: Segments, found: Segments) -> np.ndarray:
-    """For each instance, the score of the best detection that would have taken it under no cut."""
-    guess, instance, overlap = overlaps(missed, found, same_label=True)
+    """For each missed instance, return the best score of a detection that matches it, at any threshold."""
+    detection, instance, overlap = overlaps(missed, found, same_label=True)
     best = np.zeros(len(missed))
-    np.maximum.at(best, instance, found.score[guess] * (overlap >= HIT))
+    np.maximum.at(best, instance, found.score[detection] * (overlap >= HIT))
     return best
 
 
-def write_page(path: Path, scorecard: Scorecard, test: HeldOut, listed: Segments) -> None:
-    """`listed` are in order of video, and uncut."""
-    truth = test.truth
-    found, right, missed = judged(truth, listed[listed.score >= scorecard.trained.cut])
-    missed = replace(missed, score=_best_scores(missed, listed))
-    false = found[~right]
+def _marks(segments: Segments, kind: str, dataset: Dataset) -> list[Mark]:
+    """A mark's times count from the start of the file, also where the test video is a part of it."""
+    offsets, marks = [video.start for video in dataset.subset("test")], []
+    for video, label, start, end, score in zip(
+        *(column.tolist() for column in segments.columns()), strict=True
+    ):
+        times = {"start": offsets[video] + start, "end": offsets[video] + end}
+        marks.append({"video": video, "label": dataset.classes[label], "score": score, "kind": kind, **times})
+    return marks
 
-    def marks(some: Segments, kind: str) -> list[dict[str, Any]]:
-        return [
-            {
-                "video": video,
-                "label": test.classes[label],
-                "start": test.videos[video].start + start,
-                "end": test.videos[video].start + end,
-                "score": score,
-                "kind": kind,
-            }
-            for video, label, start, end, score in zip(*(one.tolist() for one in some.columns()), strict=True)
-        ]
 
-    def in_lanes(some: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        places = lanes(*(np.array([one[edge] for one in some]) for edge in ("start", "end")))
-        return [one | {"lane": lane} for one, lane in zip(some, places, strict=True)]
+def _track(all_marks: list[Mark], video: int) -> list[Mark]:
+    """Return one video's marks, each in a lane in which it overlaps no other."""
+    marks = [mark for mark in all_marks if mark["video"] == video]
+    starts, ends = np.array([mark["start"] for mark in marks]), np.array([mark["end"] for mark in marks])
+    return [mark | {"lane": lane} for mark, lane in zip(marks, lanes(starts, ends), strict=True)]
 
-    videos = []
-    for index, video in enumerate(test.videos):
-        true = marks(truth[truth.video == index], "true")
-        lost = {(one["label"], one["start"], one["end"]) for one in marks(missed[missed.video == index], "")}
-        true = [
-            one | {"kind": "missed"} if (one["label"], one["start"], one["end"]) in lost else one
-            for one in true
-        ]
-        own = marks(found[right & (found.video == index)], "right") + marks(
-            false[false.video == index], "false"
-        )
-        footage = Footage.of(Path(video.path), video.whole_duration, path) if video.path else None
-        played = {
-            "link": link_to(footage.file, path) if footage else "",
-            "origin": footage.origin if footage else 0,
-        }
-        videos.append(
-            {
-                "name": video.name,
-                "title": video.title if video.cut_from else f"{video.name}, {video.duration:.1f} s",
-                "start": video.start,
-                "duration": video.duration,
-                "tracks": {"true": in_lanes(true), "found": in_lanes(own)},
-            }
-            | played
-        )
+
+def write_page(path: Path, scorecard: Scorecard, dataset: Dataset, detections: Segments) -> None:
+    """`detections` are those of the test videos, in order of video and before the threshold."""
+    truth = truth_of(dataset.subset("test"), dataset.classes)
+    found, is_correct, missed = judged(truth, detections[detections.score >= scorecard.trained.cut])
+    misses = _marks(replace(missed, score=_best_scores(missed, detections)), "missed", dataset)
+    false_alarms = _marks(found[~is_correct], "false", dataset)
+    predicted = _marks(found[is_correct], "right", dataset) + false_alarms
+    labelled = _marks(truth, "true", dataset)
+    identity = itemgetter("video", "label", "start", "end")
+    missed_identities = set(map(identity, misses))
+    for mark in labelled:
+        if identity(mark) in missed_identities:
+            mark["kind"] = "missed"
+
+    sections = []
+    for index, video in enumerate(dataset.subset("test")):
+        tracks = {"labels": _track(labelled, index), "model": _track(predicted, index)}
+        section: dict[str, object] = {"video": video, "tracks": tracks}
+        if video.path:
+            playable = PlayableVideo.of(Path(video.path), video.whole_duration, path)
+            section |= {"link": link_to(playable.file, path), "origin": playable.origin}
+        sections.append(section)
     worst = {
-        "Worst misses": marks(missed[np.argsort(missed.score, kind="stable")[:_WORST]], "missed"),
-        "Worst false alarms": marks(false[np.argsort(-false.score, kind="stable")[:_WORST]], "false"),
+        "Worst misses": sorted(misses, key=itemgetter("score"))[:_WORST_ROWS],
+        "Worst false alarms": sorted(false_alarms, key=itemgetter("score"), reverse=True)[:_WORST_ROWS],
     }
     template = jinja2.Template(
         read_text(Path(__file__).with_name("page.html")), autoescape=True, trim_blocks=True
     )
     cells, notes = scorecard_cells(scorecard), scorecard_notes(scorecard)
-    write_text(path, template.render(title=_TITLE, cells=cells, notes=notes, worst=worst, videos=videos))
+    write_text(path, template.render(title=_TITLE, cells=cells, notes=notes, worst=worst, sections=sections))

@@ -1,7 +1,12 @@
-"""`mgca train`: the stages that make and score one model, in a temporary workspace on the user's cache."""
+"""Runs the steps of `mgca train` in a temporary workspace, and keeps their results in the user's cache.
+
+A first model, trained on part of the training videos, chooses the score threshold. The final model is trained
+on all of them, and is scored on the test videos.
+"""
 
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,35 +20,37 @@ from mgca.data.findings import Findings, first_few
 from mgca.data.inspection import Expectations, inspect
 from mgca.data.probes import Probes
 from mgca.data.subsets import with_drawn_test, without_copies
+from mgca.decoding.decode import decode
+from mgca.decoding.evidence import Evidence
+from mgca.detect.answers import DEFAULT_THRESHOLD, without_duplicates
+from mgca.detect.api import UNTRAINED, ActionFinder
 from mgca.detect.cache import limit_threads
 from mgca.detect.model_file import ModelFile
-from mgca.detect.shortlist import CUT
 from mgca.devices import find_devices
 from mgca.errors import InputError
-from mgca.features.filling import fill_features, fill_texts
+from mgca.features.extract import fill_features, fill_texts
 from mgca.features.store import FeatureStore
 from mgca.features.text import ClassTexts
-from mgca.folder.held_out import HeldOut
 from mgca.folder.page import require_own_page, write_page
 from mgca.io.files import cache_folder, require_writable
 from mgca.io.storage import about_file
+from mgca.model.proposals import Proposals
 from mgca.run.here import ThisProcess
 from mgca.run.job import Pool
 from mgca.run.reuse import Store, build, key_of
 from mgca.run.workspace import Workspace
-from mgca.scoring.figures import Scorecard, best_cut
+from mgca.scoring.average_precision import average_precision
+from mgca.scoring.evaluator import truth_of
+from mgca.scoring.figures import Figures, Scorecard, best_cut, figures_of
+from mgca.segments import Segments
 from mgca.training.whole import whole_model
 
-_HELD_OUT = 0.25  # of the training videos, to choose the cut on
+_VALIDATION_SHARE = 0.25  # This share of the training videos is held out to choose the threshold.
 
 
-def _say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
-
-
-def _warn(findings: Findings) -> None:
-    for warning in first_few(findings.warnings):
-        _say(f"warning: {warning}")
+def _warn(warnings: list[str]) -> None:
+    for warning in first_few(warnings):
+        print(f"warning: {warning}", file=sys.stderr)
 
 
 def _require_replaceable(output: Path) -> None:
@@ -52,74 +59,122 @@ def _require_replaceable(output: Path) -> None:
     except InputError:
         is_model = False
     if not is_model or output.suffix.lower() == ".html":
-        raise InputError(f"{output} would replace something that is no model. Name a new .safetensors file.")
-    require_own_page(page := output.with_suffix(".html"))
+        raise InputError(f"{output} would replace a file that is not a model. Name a new .safetensors file.")
+    require_own_page(output.with_suffix(".html"))
     require_writable(output)
-    require_writable(page)
+    require_writable(output.with_suffix(".html"))
 
 
-def _checked(folder: Path, params: Params, store: Store) -> Dataset:
+def _read_dataset(folder: Path, params: Params, store: Store) -> Dataset:
+    """Check the dataset, and leave out test videos that are copies of training videos."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the one that holds the annotations and videos/.")
     probes = Probes(store.folder / f"{key_of(folder.resolve())}.jsonl", thorough=True)
     dataset, findings = inspect(folder, Expectations.of(params), probes)
-    _warn(findings)
+    _warn(findings.warnings)
     findings.stop_on_errors()
     assert dataset is not None
-    dataset = without_copies(dataset, find_copies(dataset), copies := Findings())
-    _warn(copies)
+    findings = Findings()
+    dataset = without_copies(dataset, find_copies(dataset), findings)
+    _warn(findings.warnings)
     if not dataset.annotated("test"):
         raise InputError("Every labelled test video is a copy of a training video. Add others.")
     return dataset
 
 
-def _trained(dataset: Dataset, title: str, params: Params, work: Workspace, pool: Pool) -> ModelFile:
-    """A model of every class of the dataset's training videos."""
+def _train(dataset: Dataset, title: str, params: Params, work: Workspace, pool: Pool) -> ModelFile:
+    """Train a model on every class of the dataset's training videos."""
     dataset.save(work.dataset)
     files = work.whole_detector, work.whole_projection, work.whole_probe
     build(whole_model(params.model_of(params.best), work, *files), work.store, title, "epoch", lambda: pool)
     return ModelFile.assemble(params, work, *files, params.best.decoding)
 
 
-def _cut_of(test: HeldOut, model: ModelFile, device: str) -> float | None:
-    """The best for the classes that the model was trained on. Other names' scores are moved to suit it."""
-    trained = [test.classes.index(name) for name in model.card.classes]
-    truth, listed = test.truth, test.by_model(model, device).listed
-    return best_cut(truth[np.isin(truth.label, trained)], listed[np.isin(listed.label, trained)])
+def _detect(dataset: Dataset, features: FeatureStore, finder: ActionFinder) -> list[Segments]:
+    """Return each test video's detections, as `mgca detect --min-score 0` would."""
+    found = []
+    for video in dataset.subset("test"):
+        image, stream = features.image(video), features.stream(video, "video")
+        found.append(finder.find(video.name, image, stream, video.duration, dataset.classes))
+    return found
+
+
+def _detect_untrained(dataset: Dataset, features: FeatureStore, texts: ClassTexts) -> list[Segments]:
+    """Return each test video's detections by CLIP alone, from the dataset's own image features."""
+    labels, found = np.arange(len(dataset.classes)), []
+    for video in dataset.subset("test"):
+        durations = np.array([video.duration])
+        evidence = Evidence(Proposals.none(), [features.image(video)], durations, texts, {}, labels[:0])
+        found.append(decode(evidence, labels, UNTRAINED))
+    return found
+
+
+def _join(by_video: Sequence[Segments]) -> Segments:
+    return Segments.join(
+        [replace(part, video=np.full(len(part), index)) for index, part in enumerate(by_video)]
+    )
+
+
+def _reported(by_video: Sequence[Segments]) -> Segments:
+    """Join the detections that `mgca detect` would report under any threshold above 0."""
+    return _join([without_duplicates(part) for part in by_video])
+
+
+def _figures(dataset: Dataset, found: Sequence[Segments], threshold: float, tiou: Sequence[float]) -> Figures:
+    truth = truth_of(dataset.subset("test"), dataset.classes)
+    ap = average_precision(truth, _join(found), len(dataset.classes), tiou)
+    return figures_of(ap, truth, _reported(found), threshold, dataset.classes)
+
+
+def _choose_threshold(
+    dataset: Dataset, params: Params, work: Workspace, pool: Pool, device: str
+) -> float | None:
+    """Return the threshold that suits the trained classes best on held-out training videos, if any does."""
+    trial = with_drawn_test(dataset, _VALIDATION_SHARE, params.declared.split_seed, params.layout.stretches)
+    if not trial.annotated("test") & trial.annotated("train"):
+        return None
+    model = _train(trial, "a model to choose the threshold with", params, work, pool)
+    found = _reported(
+        _detect(trial, FeatureStore(work.feature_index), ActionFinder(model, device, trust=True))
+    )
+    truth = truth_of(trial.subset("test"), trial.classes)
+    trained = [trial.classes.index(name) for name in model.card.classes]
+    return best_cut(truth[np.isin(truth.label, trained)], found[np.isin(found.label, trained)])
 
 
 def train_on_folder(folder: Path, output: Path, params: Params, device: str) -> None:
-    """Writes the model, and beside it a page of its results."""
+    """Write the model to `output`, and a page of its results beside it."""
     _require_replaceable(output)
     store = Store(cache_folder(), "train")
     limit_threads()
-    dataset, pool = _checked(folder, params, store), ThisProcess(find_devices(device)[0])
-    _say(str(dataset))
+    dataset = _read_dataset(folder, params, store)
+    pool = ThisProcess(find_devices(device)[0])
+    print(dataset, file=sys.stderr)
     with TemporaryDirectory() as scratch:
         work = Workspace("folder", Path(scratch), store)
         fill_texts(dataset, folder, params, work, lambda: pool)
         fill_features(dataset, params, work, lambda: pool)
-        features, cut = FeatureStore(work.feature_index), None
+        threshold = _choose_threshold(dataset, params, work, pool, device)
+        if threshold is None:
+            _warn(["there are too few training videos to choose a threshold, so the default is used."])
+        model = _train(dataset, "the model", params, work, pool)
+        finder, features = ActionFinder(model, device, trust=True), FeatureStore(work.feature_index)
+        finder.min_score = threshold or finder.min_score
+        found = _detect(dataset, features, finder)
+        found_untrained = _detect_untrained(dataset, features, ClassTexts.load(work.text))
 
-        trial = with_drawn_test(dataset, _HELD_OUT, params.declared.split_seed, params.layout.stretches)
-        if trial.annotated("test") & trial.annotated("train"):
-            model = _trained(trial, "a model to choose the cut by", params, work, pool)
-            cut = _cut_of(HeldOut(trial, features), model, device)
-        if cut is None:
-            _say("warning: the training videos are too few to choose a cut on, so it keeps the default.")
-
-        model, test = _trained(dataset, "the model", params, work, pool), HeldOut(dataset, features)
-        card = model.card.model_copy(update={"dataset": folder.resolve().name})
-        found = test.by_model(model, device, cut := cut or card.cut)
-        untrained = test.untrained(ClassTexts.load(work.text))
-    counts = Counter((one.label, video.subset) for video in dataset.videos for one in video.instances)
-    scorecard = Scorecard(
-        videos=len(test.videos),
-        stretches=sum(bool(video.cut_from) for video in test.videos),
-        tiou=params.scoring.tiou,
-        instances={name: (counts[name, "train"], counts[name, "test"]) for name in dataset.classes},
-        trained=test.figures(found, cut, params.scoring.tiou),
-        untrained=test.figures(untrained, CUT, params.scoring.tiou),
+    videos, tiou = dataset.subset("test"), params.scoring.tiou
+    counts = Counter(
+        (instance.label, video.subset) for video in dataset.videos for instance in video.instances
     )
-    replace(model, card=card.model_copy(update={"scorecard": scorecard})).save(output)
-    write_page(output.with_suffix(".html"), scorecard, test, found.listed)
+    scorecard = Scorecard(
+        videos=len(videos),
+        stretches=sum(bool(video.cut_from) for video in videos),
+        tiou=tiou,
+        instances={name: (counts[name, "train"], counts[name, "test"]) for name in dataset.classes},
+        trained=_figures(dataset, found, finder.min_score, tiou),
+        untrained=_figures(dataset, found_untrained, DEFAULT_THRESHOLD, tiou),
+    )
+    card = model.card.model_copy(update={"dataset": folder.resolve().name, "scorecard": scorecard})
+    replace(model, card=card).save(output)
+    write_page(output.with_suffix(".html"), scorecard, dataset, _reported(found))

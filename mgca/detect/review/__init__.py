@@ -1,1 +1,1 @@
-"""The page on which a person corrects detections, and saves them as annotations."""
+"""The web page on which a user corrects detections and saves them as annotations."""

@@ -1,55 +1,55 @@
-// The commands, their keys, and what the page says.
+// Connects the page's parts, and defines its commands, their keys and its messages.
 
-const ADDED = 2; // seconds that a new instance lasts at first
+const NEW_INSTANCE_LENGTH = 2; // seconds
 const NUDGE = 0.1; // seconds
 
-const work = new Work(JSON.parse($("#data").textContent), () => ($("#forgetful").hidden = false));
+const work = new Work(JSON.parse($("#data").textContent), () => ($("#storage-warning").hidden = false));
 const player = new Player(now => timeline.time(now));
 const timeline = new Timeline({
-  seek(time, still) {
-    if (still) player.pause();
+  seek(time, pause) {
+    if (pause) player.pause();
     player.seek(time);
   },
   choose: instance => choose(instance, false),
   resize: correct,
-  add: (label, bounds) => (label === null ? addAsked(bounds) : correct({ label, ...bounds })),
+  add: (label, bounds) => (label === null ? askAndAdd(bounds) : correct({ label, ...bounds })),
 });
 let video, chosen, lastLabel;
 
-const say = text => ($("#message").textContent = text);
+const showMessage = text => ($("#message").textContent = text);
 
-function standing(one) {
-  const open = work.open(one).length, accepted = work.accepted(one).length;
-  const unjudged = open ? `, without ${counted(open, "unreviewed detection")}` : "";
-  if (one.finished) return `✓ finished: ${accepted ? counted(accepted, "instance") : "no action"}${unjudged}`;
+function statusText(video) {
+  const open = work.unreviewed(video).length, accepted = work.accepted(video).length;
+  const unjudged = open ? `, without ${plural(open, "unreviewed detection")}` : "";
+  if (video.finished) return `✓ finished: ${accepted ? plural(accepted, "instance") : "no action"}${unjudged}`;
   return open ? `${open.toLocaleString("en")} to review` : "to watch and finish";
 }
 
 function render() {
-  const shown = work.shown(video), left = work.videos.filter(one => !one.finished).length;
-  chosen = shown.find(one => one.id === chosen?.id);
+  const shown = work.shown(video), left = work.videos.filter(entry => !entry.finished).length;
+  chosen = shown.find(instance => instance.id === chosen?.id);
   timeline.update(shown, chosen);
-  for (const one of work.videos) {
-    one.button.lastChild.textContent = standing(one);
-    one.button.className = one.finished ? "finished" : "";
-    one.button.setAttribute("aria-current", one === video);
+  for (const entry of work.videos) {
+    entry.button.lastChild.textContent = statusText(entry);
+    entry.button.className = entry.finished ? "finished" : "";
+    entry.button.setAttribute("aria-current", entry === video);
   }
-  $("#cut").value = work.cut;
-  $("#count").textContent = `${work.cut.toFixed(2)}: ${shown.length} of ${video.instances.length} shown`;
+  $("#threshold").value = work.threshold;
+  $("#count").textContent = `${work.threshold.toFixed(2)}: ${shown.length} of ${video.instances.length} shown`;
   $("#saving").textContent = left
-    ? `${left} of ${counted(work.videos.length, "video")} not finished, and left out of the file`
+    ? `${left} of ${plural(work.videos.length, "video")} not finished, and left out of the file`
     : `Every video is finished${work.unsaved ? "; not saved yet" : ""}`;
-  $("#progress").textContent = standing(video);
+  $("#progress").textContent = statusText(video);
   $("#progress").className = video.finished ? "finished" : "";
   $("#finish span").textContent = video.finished ? "Reopen" : "Finish: nothing is missing";
-  $("#finish").className = video.finished || work.open(video).length ? "" : "primary";
-  $("#chosen").replaceChildren(...(chosen ? described(chosen) : []));
+  $("#finish").className = video.finished || work.unreviewed(video).length ? "" : "primary";
+  $("#chosen").replaceChildren(...(chosen ? describe(chosen) : []));
   for (const id of ["accept", "reject", "relabel", "replay"]) $(`#${id}`).disabled = !chosen;
   $("#undo").disabled = !work.steps.length;
 }
 
-function described({ label, start, end, score, verdict }) {
-  const facts = [`${clock(start)} to ${clock(end)}`, score?.toFixed(2) ?? "added", verdict].filter(Boolean);
+function describe({ label, start, end, score, verdict }) {
+  const facts = [`${formatTime(start)} to ${formatTime(end)}`, score?.toFixed(2) ?? "added", verdict].filter(Boolean);
   return [element("b", {}, label), " ", element("small", {}, facts.join(" · "))];
 }
 
@@ -75,30 +75,30 @@ function open(next, play = true, id = undefined) {
     player.show(video);
     $("#name").textContent = video.name;
     $("#beyond").hidden = !video.beyondTop;
-    $("#beyond").textContent = `--top kept ${counted(video.beyondTop, "detection")} of this video off the page. `
+    $("#beyond").textContent = `--top kept ${plural(video.beyondTop, "detection")} of this video off the page. `
       + "Run mgca detect again without --top to review them too; your work is kept.";
     video.button.scrollIntoView({ block: "nearest" });
   }
-  choose(work.shown(video).find(one => one.id === id) ?? (video.finished ? undefined : work.open(video)[0]), play);
-  if (video.finished) say("This video is finished. Corrections to it are saved too.");
-  else if (work.open(video).length) say("Accept or reject each detection. To correct one, drag its edges or relabel it.");
+  choose(work.shown(video).find(instance => instance.id === id) ?? (video.finished ? undefined : work.unreviewed(video)[0]), play);
+  if (video.finished) showMessage("This video is finished. Corrections to it are saved too.");
+  else if (work.unreviewed(video).length) showMessage("Accept or reject each detection. To correct one, drag its edges or relabel it.");
   else watchThrough(play);
 }
 
 function watchThrough(play = true) {
-  say("Now watch the whole video: add what was missed (N), then finish (F).");
+  showMessage("Now watch the whole video: add what was missed (N), then finish (F).");
   if (!play) return;
   video.watched = true;
-  timeline.look(0, Math.max(timeline.span, 60));
+  timeline.setView(0, Math.max(timeline.span, 60));
   player.play(0);
 }
 
 function judge(verdict) {
   if (!chosen) return;
-  const judged = work.edit(video, chosen, { verdict }), left = video.finished ? [] : work.open(video);
-  say(`${verdict === "accepted" ? "Accepted" : "Rejected"} ${judged.label} at ${clock(judged.start)}.`);
+  const judged = work.edit(video, chosen, { verdict }), left = video.finished ? [] : work.unreviewed(video);
+  showMessage(`${verdict === "accepted" ? "Accepted" : "Rejected"} ${judged.label} at ${formatTime(judged.start)}.`);
   const wasTheLast = !chosen.verdict || (judged.id >= 0 && !video.watched);
-  if (left.length) return choose(left.find(one => inOrder(one, judged) > 0) ?? left[0]);
+  if (left.length) return choose(left.find(instance => inOrder(instance, judged) > 0) ?? left[0]);
   select(undefined);
   if (video.finished) return;
   if (wasTheLast) watchThrough();
@@ -109,14 +109,14 @@ function correct(instance, changes) {
   if (!instance) return;
   select(work.edit(video, instance, changes));
   lastLabel = chosen.label;
-  if (instance.id === undefined) say("Added. I and O put its start and end at the playhead.");
-  else say("Corrected, and so accepted. A goes on.");
+  if (instance.id === undefined) showMessage("Added. Press I or O to move its start or end to the playhead.");
+  else showMessage("Corrected and accepted. Press A to go on.");
 }
 
-function addAsked(bounds) {
-  const classes = work.classes(), usual = lastLabel ?? chosen?.label ?? classes[0];
+function askAndAdd(bounds) {
+  const classes = work.classes(), defaultLabel = lastLabel ?? chosen?.label ?? classes[0];
   player.pause();
-  askLabel(`What happens at ${clock(bounds.start)}?`, classes, usual, label => {
+  askLabel(`What happens at ${formatTime(bounds.start)}?`, classes, defaultLabel, label => {
     correct({ label, ...bounds });
     player.seek(chosen.start);
     timeline.reveal(chosen);
@@ -124,8 +124,8 @@ function addAsked(bounds) {
 }
 
 function setEdge(edge, time) {
-  if (edge === "start" ? time > chosen.end - SHORTEST : time < chosen.start + SHORTEST)
-    return say("The start must come before the end. Move the other edge first.");
+  if (edge === "start" ? time > chosen.end - MIN_LENGTH : time < chosen.start + MIN_LENGTH)
+    return showMessage("The start must come before the end. Move the other edge first.");
   correct(chosen, { [edge]: time });
 }
 
@@ -138,12 +138,12 @@ function nudge(edge, seconds) {
 
 function step(by) {
   const shown = work.shown(video), { now } = player;
-  const near = by > 0 ? shown.find(one => one.start >= now) : shown.findLast(one => one.start < now);
+  const near = by > 0 ? shown.find(instance => instance.start >= now) : shown.findLast(instance => instance.start < now);
   const next = chosen ? shown[shown.indexOf(chosen) + by] : near;
   if (next) choose(next);
 }
 
-function turn(by) {
+function changeVideo(by) {
   const next = work.videos[work.videos.indexOf(video) + by];
   if (next) open(next);
 }
@@ -151,11 +151,11 @@ function turn(by) {
 function finish() {
   work.finish(video, true);
   const at = work.videos.indexOf(video);
-  const next = [...work.videos.slice(at), ...work.videos.slice(0, at)].find(one => !one.finished);
+  const next = [...work.videos.slice(at), ...work.videos.slice(0, at)].find(entry => !entry.finished);
   if (next) return open(next);
   player.pause();
   render();
-  say("Every video is finished. Save annotations.csv (S).");
+  showMessage("Every video is finished. Save annotations.csv (S).");
 }
 
 const commands = {
@@ -163,43 +163,43 @@ const commands = {
   reject: () => judge("rejected"),
   relabel: () => chosen && askLabel("Relabel as", work.classes(), chosen.label, label => correct(chosen, { label })),
   replay: () => chosen && choose(chosen),
-  add: () => addAsked({ start: player.now, end: player.now + ADDED }),
+  add: () => askAndAdd({ start: player.now, end: player.now + NEW_INSTANCE_LENGTH }),
   undo() {
     const step = work.undo();
-    if (!step) return say("There is nothing to undo.");
+    if (!step) return showMessage("There is nothing to undo.");
     player.pause();
-    open(work.videos.find(one => one.key === step.key), false, step.id);
-    say("Undone.");
+    open(work.videos.find(entry => entry.key === step.key), false, step.id);
+    showMessage("Undone.");
   },
   finish() {
-    const left = work.open(video);
+    const left = work.unreviewed(video);
     if (video.finished) {
       work.finish(video, false);
       open(video, false);
-      return say("Reopened: it is left out of the file until you finish it again.");
+      return showMessage("Reopened: it is left out of the file until you finish it again.");
     }
     if (left.length) {
       choose(left[0]);
-      return say(`Not finished: accept or reject ${counted(left.length, "more detection")} first.`);
+      return showMessage(`Not finished: accept or reject ${plural(left.length, "more detection")} first.`);
     }
     const { unplayed } = player;
-    const hidden = video.beyondTop + video.instances.filter(one => !one.verdict && one.score >= work.data.cut).length;
+    const hidden = video.beyondTop + video.instances.filter(instance => !instance.verdict && instance.score >= work.data.threshold).length;
     if (!unplayed && !hidden) return finish();
     player.pause();
     $("#unseen").textContent = [
-      unplayed && `${clock(unplayed, 0)} of it has not been played since this page opened.`,
-      hidden && `The slider or --top hides ${counted(hidden, "detection")} that you have not reviewed.`,
+      unplayed && `${formatTime(unplayed, 0)} of it has not been played since this page opened.`,
+      hidden && `The slider or --top hides ${plural(hidden, "detection")} that you have not reviewed.`,
     ].filter(Boolean).join(" ");
-    $("#sure").showModal();
+    $("#confirm").showModal();
   },
   save() {
-    const finished = work.videos.filter(one => one.finished).length, left = work.videos.length - finished;
-    if (!finished) return say("Nothing was saved, as no video is finished. Review one to its end, then finish it (F).");
+    const finished = work.videos.filter(entry => entry.finished).length, left = work.videos.length - finished;
+    if (!finished) return showMessage("Nothing was saved, as no video is finished. Review one to its end, then finish it (F).");
     download("annotations.csv", annotations(work));
     work.remember({ unsaved: false });
     render();
-    const rest = left ? ` Left out, as not finished: ${counted(left, "video")}.` : "";
-    say(`Saved ${counted(finished, "video")} to your downloads. Put annotations.csv beside the videos/ folder.${rest}`);
+    const rest = left ? ` Left out ${plural(left, "unfinished video")}.` : "";
+    showMessage(`Saved ${plural(finished, "video")} to your downloads. Put annotations.csv beside the videos/ folder.${rest}`);
   },
   faster: () => player.faster(),
   zoomIn: () => timeline.zoom(1 / 2),
@@ -207,64 +207,64 @@ const commands = {
   help: () => $("#keys").showModal(),
 };
 
-const once = {
+const singleKeys = {
   a: commands.accept, r: commands.reject, l: commands.relabel, p: commands.replay, n: commands.add,
   f: commands.finish, s: commands.save, x: commands.faster, "?": commands.help,
   i: () => chosen && setEdge("start", player.now),
   o: () => chosen && setEdge("end", player.now),
   " ": () => player.toggle(),
-  0: () => timeline.look(0, Infinity),
+  0: () => timeline.setView(0, Infinity),
 };
 for (let number = 1; number <= 9; number++)
-  once[number] = () => work.classes()[number - 1] && correct(chosen, { label: work.classes()[number - 1] });
-const repeating = {
+  singleKeys[number] = () => work.classes()[number - 1] && correct(chosen, { label: work.classes()[number - 1] });
+const repeatingKeys = {
   z: commands.undo, "+": commands.zoomIn, "=": commands.zoomIn, "-": commands.zoomOut,
   "[": () => nudge("start", -NUDGE), "]": () => nudge("start", NUDGE),
   "{": () => nudge("end", -NUDGE), "}": () => nudge("end", NUDGE),
-  arrowup: () => step(-1), arrowdown: () => step(1), pageup: () => turn(-1), pagedown: () => turn(1),
+  arrowup: () => step(-1), arrowdown: () => step(1), pageup: () => changeVideo(-1), pagedown: () => changeVideo(1),
   arrowleft: ({ shiftKey }) => player.seek(player.now - (shiftKey ? NUDGE : 1)),
   arrowright: ({ shiftKey }) => player.seek(player.now + (shiftKey ? NUDGE : 1)),
 };
 
-function isTheBrowsers(event, key) {
+function belongsToBrowser(event, key) {
   const { target, ctrlKey, metaKey, altKey, shiftKey } = event;
   if ($("dialog[open]")) return true;
-  if (target.matches("#cut") && /^(arrow|page)/.test(key)) return true;
+  if (target.matches("#threshold") && /^(arrow|page)/.test(key)) return true;
   if (target.matches("button, #file") && !target.closest("dialog") && key === " ") return true;
-  if (altKey) return !"[]{}".includes(key) || metaKey; // many keyboards reach these by AltGr or Option
+  if (altKey) return !"[]{}".includes(key) || metaKey; // Many keyboards type brackets with AltGr or Option.
   return (ctrlKey || metaKey) && (shiftKey || !["z", "s"].includes(key));
 }
 
 addEventListener("keydown", event => {
-  const key = event.key.toLowerCase(), command = once[key] ?? repeating[key];
-  if (!command || isTheBrowsers(event, key)) return;
+  const key = event.key.toLowerCase(), command = singleKeys[key] ?? repeatingKeys[key];
+  if (!command || belongsToBrowser(event, key)) return;
   event.preventDefault();
   event.stopPropagation();
-  if (!timeline.drag && !(event.repeat && once[key])) command(event);
+  if (!timeline.drag && !(event.repeat && singleKeys[key])) command(event);
 }, true);
 
-// What the mouse has pressed gives the keys back to the page.
+// After a mouse click, remove the focus so that the keys act on the page again.
 addEventListener("click", event => {
   if (event.detail && !$("dialog[open]")) document.activeElement.blur();
 });
 for (const button of document.querySelectorAll("[data-command]")) button.onclick = () => commands[button.id]();
 $("#anyway").onclick = finish;
-$("#cut").addEventListener("input", ({ target }) => {
-  work.remember({ cut: +target.value });
+$("#threshold").addEventListener("input", ({ target }) => {
+  work.remember({ threshold: +target.value });
   render();
 });
 player.media.addEventListener("ratechange", ({ target }) => ($("#faster span").textContent = `Speed ${target.playbackRate}×`));
-addEventListener("storage", () => { // the same videos, in another tab
+addEventListener("storage", () => { // Another tab has edited the same videos.
   work.load();
   render();
 });
 addEventListener("beforeunload", event => {
-  if (work.forgetful && work.unsaved) event.preventDefault();
+  if (work.storageFailed && work.unsaved) event.preventDefault();
 });
 
-for (const one of work.videos) {
-  one.button = element("button", { onclick: () => open(one) }, element("span", {}, one.name), element("small"));
-  $("#videos").append(one.button);
+for (const entry of work.videos) {
+  entry.button = element("button", { onclick: () => open(entry) }, element("span", {}, entry.name), element("small"));
+  $("#videos").append(entry.button);
 }
 $("nav").hidden = work.videos.length === 1;
-open(work.videos.find(one => one.key === work.place.key) ?? work.videos[0], false, work.place.id);
+open(work.videos.find(entry => entry.key === work.place.key) ?? work.videos[0], false, work.place.id);

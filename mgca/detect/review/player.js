@@ -1,4 +1,4 @@
-// The video element, on mgca's clock.
+// Controls the video element. Times count from mgca's time zero, whatever the file's timestamps are.
 
 const SPEEDS = [1, 2, 4, 0.5];
 const PLAYS_ANYWHERE = ["h264", "vp8", "vp9", "av1", ""];
@@ -8,7 +8,7 @@ class Player {
     const media = (this.media = $("video"));
     this.onTime = onTime;
     media.addEventListener("loadeddata", () => this.loaded());
-    media.addEventListener("error", () => this.complain());
+    media.addEventListener("error", () => this.showError());
     media.addEventListener("timeupdate", () => this.tick());
     media.addEventListener("play", () => this.follow());
     media.addEventListener("seeking", () => {
@@ -23,7 +23,7 @@ class Player {
   }
 
   show(video, time = 0) {
-    if (this.video) this.notePlayed();
+    if (this.video) this.recordPlayed();
     Object.assign(this, { video, time, until: Infinity, ready: false, waiting: false, offset: 0 });
     this.media.hidden = false;
     $("#unplayable").hidden = true;
@@ -34,7 +34,7 @@ class Player {
   // Others show the timestamps themselves, and so open at a time above zero.
   loaded() {
     const { media, video } = this;
-    if (!media.videoWidth) return this.complain();
+    if (!media.videoWidth) return this.showError();
     if (this.ready) return;
     if (media.currentTime > 0) this.offset = video.copy ? media.currentTime : Math.max(0, video.origin);
     this.ready = true;
@@ -42,9 +42,9 @@ class Player {
     if (this.waiting) this.start();
   }
 
-  complain() {
+  showError() {
     const { media, video } = this;
-    const path = element("code", {}, video.link.slice("./".length).replace(/(%[0-9A-F]{2})+/g, readable));
+    const path = element("code", {}, video.link.slice("./".length).replace(/(%[0-9A-F]{2})+/g, decodePath));
     const wasFound = !media.error || /DEMUXER|DECODE/.test(media.error.message);
     const format = [video.codec.toUpperCase(), video.link.split(".").pop().toUpperCase()].filter(Boolean).join(" in ");
     let why = ["The video is not at ", path, ", as seen from this page, or its format does not play here. ",
@@ -68,17 +68,17 @@ class Player {
     return this.ready && !this.media.paused;
   }
 
-  // The element forgets what it has played when it shows another file, so the video keeps those seconds.
-  notePlayed() {
+  // The element forgets what it has played when it loads another file, so those seconds are copied to `video.seen`.
+  recordPlayed() {
     const { played } = this.media, seen = (this.video.seen ??= new Set());
     for (let n = 0; this.ready && n < played.length; n++)
       for (let second = Math.floor(played.start(n) - this.offset); second < played.end(n) - this.offset; second++)
         seen.add(second);
   }
 
-  // In whole seconds, since the page opened.
+  // Counts the video's seconds that have not been played since the page opened.
   get unplayed() {
-    this.notePlayed();
+    this.recordPlayed();
     const { duration, seen } = this.video;
     return Array.from({ length: Math.max(1, duration) }).filter((_, second) => !seen.has(second)).length;
   }
@@ -90,7 +90,7 @@ class Player {
     this.onTime(this.time);
   }
 
-  // A refusal to play leaves the video paused, and a fault in it is also an error event.
+  // A failure to play is ignored here, because a broken video also raises an error event.
   start() {
     this.waiting = !this.ready;
     if (this.ready) this.media.play().catch(() => {});
@@ -126,7 +126,7 @@ class Player {
     this.onTime(this.time);
   }
 
-  // `timeupdate` comes too seldom to stop on a boundary.
+  // Checks the time at every animation frame, because `timeupdate` fires too seldom to stop on a boundary.
   follow() {
     cancelAnimationFrame(this.frame);
     this.tick();
@@ -134,7 +134,7 @@ class Player {
   }
 }
 
-function readable(escaped) {
+function decodePath(escaped) {
   try {
     return decodeURIComponent(escaped);
   } catch {

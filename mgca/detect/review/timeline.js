@@ -1,8 +1,8 @@
-// A track for each class, over the stretch of the video from `from` that lasts `span` seconds.
+// Draws a track for each class, and handles dragging and zooming. The view starts at `from` and lasts `span` seconds.
 
 const TICKS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600];
-const NARROWEST = 2; // seconds in view
-const DRAG = 4; // pixels that make a press more than a click
+const MIN_SPAN = 2; // seconds in view
+const MIN_DRAG = 4; // A press that moves this many pixels is a drag.
 
 class Timeline {
   // `on` holds seek(time), choose(instance), resize(instance, bounds) and add(label, bounds).
@@ -26,28 +26,28 @@ class Timeline {
     this.draw();
   }
 
-  // Each label's instances in view, over as many lanes as keep them from overlapping.
+  // Groups the instances in view by label, and spreads each group over lanes so that none overlap.
   tracks() {
-    const labels = [...new Set(this.instances.map(one => one.label))].sort();
+    const labels = [...new Set(this.instances.map(instance => instance.label))].sort();
     const tracks = new Map(labels.map(label => [label, [[]]]));
-    for (const one of this.instances) {
-      if (one.end < this.from || one.start > this.from + this.span) continue;
-      const lanes = tracks.get(one.label), free = lanes.find(lane => (lane.at(-1)?.end ?? 0) <= one.start);
-      if (free) free.push(one);
-      else lanes.push([one]);
+    for (const instance of this.instances) {
+      if (instance.end < this.from || instance.start > this.from + this.span) continue;
+      const lanes = tracks.get(instance.label), free = lanes.find(lane => (lane.at(-1)?.end ?? 0) <= instance.start);
+      if (free) free.push(instance);
+      else lanes.push([instance]);
     }
     return tracks;
   }
 
-  look(from, span = this.span) {
-    this.span = Math.min(this.duration, Math.max(NARROWEST, span));
+  setView(from, span = this.span) {
+    this.span = Math.min(this.duration, Math.max(MIN_SPAN, span));
     this.from = clamp(from, 0, this.duration - this.span);
     this.draw();
   }
 
   zoom(factor, around = clamp(this.now, this.from, this.from + this.span)) {
-    const span = Math.min(this.duration, Math.max(NARROWEST, this.span * factor));
-    this.look(around - ((around - this.from) * span) / this.span, span);
+    const span = Math.min(this.duration, Math.max(MIN_SPAN, this.span * factor));
+    this.setView(around - ((around - this.from) * span) / this.span, span);
   }
 
   // Bring an instance into view, wide enough to drag its edges.
@@ -55,17 +55,17 @@ class Timeline {
     const length = end - start;
     let span = Math.max(this.span, 1.2 * length);
     if (length < span / 50) span = Math.max(10, 20 * length);
-    if (span !== this.span || start < this.from || end > this.from + span) this.look(start - (span - length) / 3, span);
+    if (span !== this.span || start < this.from || end > this.from + span) this.setView(start - (span - length) / 3, span);
     $(".mark.chosen")?.scrollIntoView({ block: "nearest" });
   }
 
-  // The view follows a playhead that leaves it, but not one that the person has scrolled away from.
+  // The view follows a playhead that leaves it, but not one that the user has scrolled away from.
   time(now) {
     const inView = time => this.from <= time && time <= this.from + this.span;
     const left = inView(this.now) && !inView(now);
     this.now = now;
-    if (left && !this.drag) this.look(now - this.span / 10);
-    $("#clock").textContent = clock(now);
+    if (left && !this.drag) this.setView(now - this.span / 10);
+    $("#clock").textContent = formatTime(now);
     for (const line of this.playheads) line.style.left = this.place(now);
   }
 
@@ -78,19 +78,19 @@ class Timeline {
     return clamp(from + (span * (clientX - box.left)) / box.width, 0, this.duration);
   }
 
-  mark(one, lane, pixels) {
-    const { start, end } = this.drag?.instance === one && this.drag.bounds ? this.drag.bounds : one;
+  mark(instance, lane, pixels) {
+    const { start, end } = this.drag?.instance === instance && this.drag.bounds ? this.drag.bounds : instance;
     const from = Math.max(start, this.from), to = Math.min(end, this.from + this.span);
     if (from > to) return [];
     const mark = element("div", {
-      className: `mark ${one.verdict ?? ""} ${one.id === this.chosen?.id ? "chosen" : ""}`,
-      title: `${one.label ?? ""}, ${clock(start)} to ${clock(end)}`,
-      instance: one,
+      className: `mark ${instance.verdict ?? ""} ${instance.id === this.chosen?.id ? "chosen" : ""}`,
+      title: `${instance.label ?? ""}, ${formatTime(start)} to ${formatTime(end)}`,
+      instance,
     });
     const share = (to - from) / this.span;
     mark.style.cssText = `left: ${this.place(from)}; width: ${100 * share}%; --lane: ${lane}`;
-    const tick = one.verdict === "accepted" ? "✓ " : "";
-    if (share * pixels > 44) mark.append(tick + (one.score?.toFixed(2) ?? "added"));
+    const tick = instance.verdict === "accepted" ? "✓ " : "";
+    if (share * pixels > 44) mark.append(tick + (instance.score?.toFixed(2) ?? "added"));
     if (share * pixels > 12)
       for (const edge of [from === start && "start", to === end && "end"].filter(Boolean))
         mark.appendChild(element("i")).dataset.edge = edge;
@@ -99,14 +99,14 @@ class Timeline {
 
   draw() {
     const pixels = $("#axis").clientWidth, { drag } = this;
-    // A mark that ends in the same pixel as the one before it would be hidden, so the screen bounds their number.
-    const pixel = one => Math.floor((one.end * pixels) / this.span);
-    const shows = (one, at, own) => !at || one.id === this.chosen?.id || pixel(one) > pixel(own[at - 1]);
+    // A mark that ends in the same pixel as the previous mark is skipped, so a lane has at most a mark per pixel.
+    const pixel = instance => Math.floor((instance.end * pixels) / this.span);
+    const isVisible = (instance, index, lane) => !index || instance.id === this.chosen?.id || pixel(instance) > pixel(lane[index - 1]);
     this.playheads = [];
     const lines = [...this.tracks(), [null, [[]]]].map(([label, lanes]) => {
       const track = element("div", { className: "track", label });
       track.style.setProperty("--lanes", lanes.length);
-      lanes.forEach((own, lane) => own.filter(shows).forEach(one => track.append(...this.mark(one, lane, pixels))));
+      lanes.forEach((instances, lane) => instances.filter(isVisible).forEach(instance => track.append(...this.mark(instance, lane, pixels))));
       if (drag?.bounds && !drag.instance && drag.label === label)
         track.append(...this.mark({ ...drag.bounds, id: null, label, verdict: "accepted" }, 0, pixels));
       const playhead = track.appendChild(element("b", { className: "playhead" }));
@@ -117,9 +117,9 @@ class Timeline {
     });
     $("#tracks").replaceChildren(...lines);
 
-    const step = TICKS.find(one => (one * pixels) / this.span > 70) ?? TICKS.at(-1), ticks = [];
+    const step = TICKS.find(seconds => (seconds * pixels) / this.span > 70) ?? TICKS.at(-1), ticks = [];
     for (let n = Math.ceil(this.from / step); n * step < this.from + this.span * (1 - 45 / pixels); n++) {
-      ticks.push(element("span", {}, clock(n * step, step < 1 ? 1 : 0)));
+      ticks.push(element("span", {}, formatTime(n * step, step < 1 ? 1 : 0)));
       ticks.at(-1).style.left = this.place(n * step);
     }
     $("#axis").replaceChildren(...ticks);
@@ -128,12 +128,12 @@ class Timeline {
   }
 
   drawOverview() {
-    const canvas = $("#overview canvas"), pen = canvas.getContext("2d"), style = getComputedStyle(canvas);
+    const canvas = $("#overview canvas"), context = canvas.getContext("2d"), style = getComputedStyle(canvas);
     const scale = (canvas.width = canvas.clientWidth) / this.duration;
     for (const [verdict, colour] of [["accepted", "--good"], [undefined, "--open"]]) {
-      pen.fillStyle = style.getPropertyValue(colour);
-      for (const one of this.instances.filter(one => one.verdict === verdict))
-        pen.fillRect(one.start * scale, 0, Math.max(1, (one.end - one.start) * scale), 1);
+      context.fillStyle = style.getPropertyValue(colour);
+      for (const instance of this.instances.filter(instance => instance.verdict === verdict))
+        context.fillRect(instance.start * scale, 0, Math.max(1, (instance.end - instance.start) * scale), 1);
     }
   }
 
@@ -152,26 +152,26 @@ class Timeline {
     if (drag.area === "axis") return this.on.seek(time);
     if (drag.area === "overview") {
       const there = this.timeAt(event, $("#overview"), 0, this.duration);
-      this.look(there - this.span / 2);
+      this.setView(there - this.span / 2);
       return this.on.seek(there);
     }
-    if ((!drag.bounds && Math.abs(event.clientX - drag.x) < DRAG) || (drag.instance && !drag.edge)) return;
+    if ((!drag.bounds && Math.abs(event.clientX - drag.x) < MIN_DRAG) || (drag.instance && !drag.edge)) return;
     if (drag.edge) {
       const { start, end } = drag.instance, moved = drag.instance[drag.edge] + time - drag.time;
       drag.bounds = drag.edge === "start"
-        ? { start: clamp(moved, 0, end - SHORTEST), end }
-        : { start, end: clamp(moved, start + SHORTEST, this.duration) };
+        ? { start: clamp(moved, 0, end - MIN_LENGTH), end }
+        : { start, end: clamp(moved, start + MIN_LENGTH, this.duration) };
     } else drag.bounds = { start: Math.min(time, drag.time), end: Math.max(time, drag.time) };
     this.on.seek(drag.bounds[drag.edge] ?? time, true);
     this.draw();
   }
 
-  release(meant) {
+  release(commit) {
     const { drag } = this;
     this.drag = null;
     if (!drag || drag.area) return;
     if (drag.bounds) this.draw();
-    if (!meant) return;
+    if (!commit) return;
     if (drag.instance && drag.bounds) this.on.resize(drag.instance, drag.bounds);
     else if (drag.instance) this.on.choose(drag.instance);
     else if (drag.bounds) this.on.add(drag.label, drag.bounds);
@@ -182,7 +182,7 @@ class Timeline {
     const sideways = event.shiftKey ? event.deltaX || event.deltaY : event.deltaX;
     if (event.ctrlKey || event.metaKey) this.zoom(2 ** clamp(event.deltaY / 150, -1, 1), this.timeAt(event));
     else if (event.shiftKey || Math.abs(sideways) > Math.abs(event.deltaY))
-      this.look(this.from + (this.span * sideways) / $("#axis").clientWidth);
+      this.setView(this.from + (this.span * sideways) / $("#axis").clientWidth);
     else return;
     event.preventDefault();
   }

@@ -1,50 +1,72 @@
-"""CLIP's frozen image and text encoders: which runtime computes them, and in what precision."""
+"""Chooses how CLIP runs: on ONNX Runtime or on torch, and in which precision.
+
+Torch takes seconds to import, so `torch_clip` is imported only where it is needed.
+"""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mgca.config.sources import ClipEncoder
 from mgca.errors import InputError
 from mgca.features.encoders.onnx_clip import OnnxImages, OnnxTexts, has_exact_int8
-from mgca.features.encoders.tokens import PLAIN_VIT
+from mgca.features.encoders.tokens import clip_tokens
 
 if TYPE_CHECKING:
     from mgca.features.encoders.torch_clip import TorchImages, TorchTexts
 
-# Eight bits are the default only for weights on which they were measured to cost under 0.5 mAP.
-_MEASURED = re.compile(r"ViT-B[-/]32(-quickgelu)?/openai")
+_VIT_B = re.compile(r"ViT-B[-/](32|16)(-quickgelu)?")
+# Eight bits are the default only for the weights on which we measured their cost (docs/performance.md).
+_INT8_BY_DEFAULT = re.compile(r"ViT-B[-/]32(-quickgelu)?/openai")
+_ALWAYS_FITS = 60  # This many ASCII characters never exceed 77 tokens.
 
 
-def _suits_onnx(settings: ClipEncoder, device: str) -> bool:
-    """A ViT-B from open_clip's own list, on the CPU. A file could change behind its conversion."""
-    is_listed = PLAIN_VIT.fullmatch(settings.model) and re.fullmatch(r"\w+", tag := settings.pretrained or "")
-    return device == "cpu" and bool(is_listed) and not Path(tag).exists()
+def _can_use_onnx(settings: ClipEncoder, device: str) -> bool:
+    """Only ViT-B weights on open_clip's list are converted, since a local file could change afterwards."""
+    tag = settings.pretrained or ""
+    is_listed = bool(_VIT_B.fullmatch(settings.model) and re.fullmatch(r"\w+", tag))
+    return device == "cpu" and is_listed and not Path(tag).exists()
 
 
 def clip_images(settings: ClipEncoder, device: str) -> "OnnxImages | TorchImages":
-    suits = _suits_onnx(settings, device)
-    if settings.precision == "int8" and device == "cpu":
-        if not suits or not has_exact_int8():
-            raise InputError(
-                "`precision: int8` needs a ViT-B/32 or B/16 from open_clip's list, and a processor with "
-                "VNNI or the like. Set `precision: auto` under `features.clip`."
-            )
-        return OnnxImages(settings, int8=True)
-    if suits and (settings.precision == "float32" or _MEASURED.fullmatch(settings.signature.encoder)):
-        return OnnxImages(settings, int8=settings.precision == "auto" and has_exact_int8())
-    # Imported here because torch takes seconds to load.
-    from mgca.features.encoders.torch_clip import TorchImages, computes_in_bf16
+    """Load the image encoder."""
+    can_use_onnx = _can_use_onnx(settings, device)
+    precision = settings.precision
+    if precision == "int8" and device == "cpu" and not (can_use_onnx and has_exact_int8()):
+        raise InputError(
+            "`precision: int8` needs a ViT-B/32 or B/16 from open_clip's list, and a processor with "
+            "VNNI or the like. Set `precision: auto` under `features.clip`."
+        )
+    if can_use_onnx and (precision != "auto" or _INT8_BY_DEFAULT.fullmatch(settings.signature.encoder)):
+        return OnnxImages(settings, int8=precision != "float32" and has_exact_int8())
+    from mgca.features.encoders.torch_clip import TorchImages, torch_arithmetic
 
-    if suits and not computes_in_bf16(settings, device):
+    if can_use_onnx and torch_arithmetic(device) == "float32":
         return OnnxImages(settings, int8=False)
     return TorchImages(settings, device)
 
 
 def clip_texts(settings: ClipEncoder, device: str) -> "OnnxTexts | TorchTexts":
-    """Always in float32."""
-    if _suits_onnx(settings, device):
+    """Load the text encoder, which always computes in float32."""
+    if _can_use_onnx(settings, device):
         return OnnxTexts(settings)
     from mgca.features.encoders.torch_clip import TorchTexts
 
     return TorchTexts(settings, device)
+
+
+def require_texts_fit(model: str, texts: Sequence[str], source: str) -> None:
+    """Refuse a text that is too long, without loading any weights. The message names the texts' `source`."""
+    long_texts = [text for text in texts if len(text) > _ALWAYS_FITS or not text.isascii()]
+    try:
+        if _VIT_B.fullmatch(model):
+            clip_tokens(long_texts)
+        elif long_texts:
+            from mgca.features.encoders.torch_clip import load_tokenizer, require_no_truncation
+
+            require_no_truncation(load_tokenizer(model), long_texts)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+    except (RuntimeError, OSError, ValueError, ImportError) as error:
+        raise InputError(f"{model} cannot be loaded ({error}). Check `features.clip`.") from None

@@ -1,5 +1,6 @@
-"""CLIP's ViT-B models on ONNX Runtime, for the CPU. Each is converted once, and then needs no torch."""
+"""Runs CLIP's ViT-B models on ONNX Runtime, on the CPU. Each is converted once, and then needs no torch."""
 
+import math
 import os
 import re
 import zlib
@@ -7,12 +8,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from huggingface_hub.constants import HF_ASSETS_CACHE
 from PIL.Image import Image, Resampling
 
 from mgca.allowance import usable_cores, usable_threads
@@ -22,29 +22,30 @@ from mgca.features.text import unit
 from mgca.io.files import cache_folder, remove_partial_files, write_text
 from mgca.run.reuse import key_of
 
-_TOKENS_AT_ONCE = 400  # more would leave the processor's cache
+_TOKENS_PER_BATCH = 400  # A larger batch would not fit in the processor's cache.
 
 
 def import_runtime() -> Any:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it would report to its makers, from the moment of its import
+    """Import ONNX Runtime with its telemetry off."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
-    onnxruntime.disable_telemetry_events()  # on Windows and in older releases, the variable does nothing
+    onnxruntime.disable_telemetry_events()  # The variable has no effect on Windows or in older releases.
     return onnxruntime
 
 
 class _Session:
-    """A call takes one thread. Several calls at once use the cores better than one spread over them."""
+    """Runs a graph on one thread. Several calls at once use the cores better than one parallel call."""
 
     def __init__(self, path: Path) -> None:
         runtime = import_runtime()
         options = runtime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
-        # The graphs are written as they should run.
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4  # fatal errors only
         options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.enable_mem_pattern = False
         self._session = runtime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        self.shape = self._session.get_inputs()[0].shape
+        self.input_shape = self._session.get_inputs()[0].shape
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         try:
@@ -56,13 +57,16 @@ class _Session:
 
 
 def _write(writer: str, *arguments: object) -> None:
-    from mgca.features.encoders import clip_graph  # takes seconds, since it loads torch
+    """Call the function `writer` of `clip_graph`, which is imported only now because it loads torch."""
+    from mgca.features.encoders import clip_graph
 
     getattr(clip_graph, writer)(*arguments)
 
 
-def _place(name: str) -> Path:
-    """Beside the downloaded weights, unless those are in a folder that is shared and cannot be written."""
+def _graph_path(name: str) -> Path:
+    """Graphs are kept in Hugging Face's cache, or in ours if that one is read-only."""
+    from huggingface_hub.constants import HF_ASSETS_CACHE
+
     path = Path(HF_ASSETS_CACHE, "mgca", name)
     if path.exists() or os.access(next(filter(Path.exists, path.parents)), os.W_OK):
         return path
@@ -70,18 +74,18 @@ def _place(name: str) -> Path:
 
 
 def _checksum(graph: Path) -> str:
-    """The CRC-32 of a graph and of the weights beside it."""
+    """Return the CRC-32 of a graph and the weights beside it."""
     checksum = 0
     for path in (graph, graph.with_suffix(".weights")):
         with path.open("rb") as file:
-            for block in iter(partial(file.read, 2**20), b""):
+            while block := file.read(2**20):
                 checksum = zlib.crc32(block, checksum)
     return f"{checksum:08x}"
 
 
-def _converted(writer: str, *arguments: object) -> _Session:
-    """A conversion that is missing or damaged is made again."""
-    path = _place(f"{key_of(_write, writer, arguments)}.onnx")
+def _load_graph(writer: str, *arguments: object) -> _Session:
+    """Open the graph that `writer` makes from `arguments`. A missing or damaged one is written first."""
+    path = _graph_path(f"{key_of(_write, writer, arguments)}.onnx")
     with suppress(FileNotFoundError):
         if path.with_suffix(".crc32").read_bytes() == _checksum(path).encode():
             return _Session(path)
@@ -93,46 +97,45 @@ def _converted(writer: str, *arguments: object) -> _Session:
 
 @cache
 def has_exact_int8() -> bool:
-    """Without VNNI, an x86 processor clips the sum of two products of bytes."""
-    sums = _converted("write_sum_graph")(np.full((16, 64), 255, np.uint8))
+    """Test the processor's eight-bit matrix product, which saturates on x86 without VNNI."""
+    sums = _load_graph("write_sum_graph")(np.full((16, 64), 255, np.uint8))
     return np.allclose(sums, 64 * 255)
 
 
 class OnnxImages:
-    at_once, is_thread_safe = 8, True
+    pictures_per_batch = 8
+    is_thread_safe = True
 
     def __init__(self, settings: ClipEncoder, int8: bool) -> None:
-        self._session = _converted("write_image_graph", settings.model, settings.pretrained, int8)
-        self.size, self.arithmetic = self._session.shape[1], "int8" if int8 else "float32"
+        self._session = _load_graph("write_image_graph", settings.model, settings.pretrained, int8)
+        self.size = self._session.input_shape[1]
+        self.arithmetic = "int8" if int8 else "float32"
 
     def prepare(self, picture: Image) -> np.ndarray:
-        """The central square, to the pixel as open_clip cuts it."""
+        """Resize the picture and crop its centre, exactly as open_clip does."""
         width, height = (int(self.size * length / min(picture.size)) for length in picture.size)
         left, top = (round((length - self.size) / 2) for length in (width, height))
         scaled = np.asarray(picture.resize((width, height), Resampling.BICUBIC))
         return scaled[top : top + self.size, left : left + self.size]
 
     def encode(self, windows: np.ndarray) -> np.ndarray:
-        """[N, 1, size, size, 3] to unit rows."""
+        """Turn [N, 1, size, size, 3] pictures into [N, D] unit features."""
         return unit(self._session(windows[:, 0]))
 
 
 class OnnxTexts:
     def __init__(self, settings: ClipEncoder) -> None:
-        self._session = _converted("write_text_graph", settings.model, settings.pretrained)
+        self._session = _load_graph("write_text_graph", settings.model, settings.pretrained)
 
     def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
-        """Sentences of one length go together, so none is padded."""
+        """Return [texts, D] unit features. Only texts of equal length share a batch, so none is padded."""
         tokens, by_length = clip_tokens(texts), defaultdict(list)
-        for place, own in enumerate(tokens):
-            by_length[len(own)].append(place)
-        batches = [
-            batch
-            for length, places in by_length.items()
-            for batch in np.array_split(places, -(-len(places) * length // _TOKENS_AT_ONCE))
-        ]
+        for index, sequence in enumerate(tokens):
+            by_length[len(sequence)].append(index)
+        batches = []
+        for length, indices in by_length.items():
+            batches += np.array_split(indices, math.ceil(len(indices) * length / _TOKENS_PER_BATCH))
+        inputs = [np.array([tokens[index] for index in batch]) for batch in batches]
         with ThreadPoolExecutor(usable_threads(usable_cores())) as pool:
-            rows = list(
-                pool.map(lambda batch: self._session(np.array([tokens[at] for at in batch])), batches)
-            )
-        return unit(np.concatenate(rows))[np.argsort(np.concatenate(batches))]
+            features = np.concatenate(list(pool.map(self._session, inputs)))
+        return unit(features)[np.argsort(np.concatenate(batches))]

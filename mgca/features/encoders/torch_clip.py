@@ -1,28 +1,30 @@
-"""Any open_clip model on torch: for a GPU, and for the models that are not converted to ONNX."""
+"""Loads any open_clip model and runs it on torch: on a GPU, or when it is not converted to ONNX."""
 
 import logging
 import pickle
+import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import open_clip
 import torch
-from PIL.Image import Image
+from huggingface_hub import constants
 from safetensors import SafetensorError
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from mgca.config.sources import ClipEncoder
 from mgca.errors import InputError, is_out_of_memory
-from mgca.features.encoders.hub import cached_first, require_whole
-from mgca.features.encoders.tokens import require_fit
+from mgca.features.encoders.tokens import MAX_CHARACTERS, text_too_long
+from mgca.io.storage import file_digest
 from mgca.precision import fast_precision, has_native_bf16
 
-_TEXTS_AT_ONCE = 64
-_OPENAI_STARTS = (  # how the text's position embedding begins in ViT-B/32 and ViT-B/16
+T = TypeVar("T")
+_TEXT_BATCH_SIZE = 64
+_OPENAI_FINGERPRINTS = (  # the first values of the text's position embedding in ViT-B/32 and ViT-B/16
     (-0.00144, 0.0002, -0.00412, 0.0036, -0.00277, -0.00044, -0.00199, 0.00012),
     (-0.00021, -0.00008, -0.00406, -0.005, 0.00452, -0.00417, 0.00022, 0.00143),
 )
@@ -32,46 +34,69 @@ logging.getLogger("open_clip.factory").addFilter(
 )
 
 
-def _is_from_openai(model: torch.nn.Module) -> bool:
-    """OpenAI released its matrices in float16 and its embeddings in float32, which no training leaves so.
+def offline_first(load: Callable[[], T]) -> T:
+    """Try `load` offline first. Online, the hub's client rechecks cached files, and hangs at a firewall."""
+    was_offline, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
+    try:
+        return load()
+    except (OSError, RuntimeError):
+        if was_offline:
+            raise
+    finally:
+        constants.HF_HUB_OFFLINE = was_offline
+    return load()
 
-    A copy that was cast or tuned since is known by its position embedding.
-    """
-    weights = model.state_dict()
-    if (matrix := weights.get("transformer.resblocks.0.mlp.c_fc.weight")) is None:
-        return False
-    embedding, starts = weights["positional_embedding"].cpu(), torch.tensor(_OPENAI_STARTS)
-    is_known = torch.cosine_similarity(starts, embedding[:1, : starts.shape[1]]).max() > 0.999
-    return bool(is_known) or (_is_half(matrix) and not _is_half(embedding))
+
+def verify_download(download: Path) -> None:
+    """Refuse damaged weights. The hub's cache names a large file after its SHA-256, but never rechecks it."""
+    blob = download.resolve()
+    if re.fullmatch("[0-9a-f]{64}", blob.name) and file_digest(blob) != blob.name:
+        raise InputError(f"{blob}, the encoder's weights, is damaged. Delete it, and it is downloaded again.")
 
 
 def _is_half(weight: Tensor) -> bool:
     return torch.equal(weight, weight.half().to(weight.dtype))
 
 
+def _is_from_openai(model: torch.nn.Module) -> bool:
+    """Recognize OpenAI's weights, which have float16 matrices and float32 embeddings, unlike any others.
+
+    A copy that was cast or fine-tuned is recognized by its position embedding.
+    """
+    weights = model.state_dict()
+    matrix = weights.get("transformer.resblocks.0.mlp.c_fc.weight")
+    if matrix is None:
+        return False
+    embedding, fingerprints = weights["positional_embedding"].cpu(), torch.tensor(_OPENAI_FINGERPRINTS)
+    is_known = torch.cosine_similarity(fingerprints, embedding[:1, : fingerprints.shape[1]]).max() > 0.999
+    return bool(is_known) or (_is_half(matrix) and not _is_half(embedding))
+
+
+def load_tokenizer(model: str) -> Any:
+    return offline_first(lambda: open_clip.get_tokenizer(model))
+
+
 @lru_cache(maxsize=2)
-def load_open_clip(
-    model: str, pretrained: str | None, device: str
-) -> tuple[Any, Callable[[Image], Tensor], Any]:
-    """Any open_clip model, with its preprocessing and its tokenizer."""
+def load_open_clip(model: str, pretrained: str | None, device: str) -> tuple[Any, Any, Any]:
+    """Return an open_clip model, its image transform and its tokenizer."""
     name = f"{model}/{pretrained}" if pretrained else model
     model = model if ":" in model else model.replace("/", "-")
     create = partial(
         open_clip.create_model_and_transforms, model, pretrained, device=device, require_pretrained=True
     )
 
-    def load() -> tuple[Any, Callable[[Image], Tensor], Any]:
-        # Without QuickGELU, the weights that were trained with it load and give wrong features.
+    def load() -> tuple[Any, Any, Any]:
         listed = open_clip.get_pretrained_cfg(model, pretrained or "")
         if listed:
-            require_whole(Path(open_clip.download_pretrained(listed)))
-        network, _, preprocess = create(force_quick_gelu=listed.get("quick_gelu", False))
+            verify_download(Path(open_clip.download_pretrained(listed)))
+        # Weights that were trained with QuickGELU also load without it, and then give wrong features.
+        network, _, transform = create(force_quick_gelu=listed.get("quick_gelu", False))
         if not listed and _is_from_openai(network):
-            network, _, preprocess = create(force_quick_gelu=True)
-        return network.eval(), preprocess, open_clip.get_tokenizer(model)
+            network, _, transform = create(force_quick_gelu=True)
+        return network.eval(), transform, open_clip.get_tokenizer(model)
 
     try:
-        return cached_first(load)
+        return offline_first(load)
     except pickle.UnpicklingError:
         raise InputError(
             f"The weights of CLIP {name} are damaged, or hold more than tensors and could run code. "
@@ -82,12 +107,23 @@ def load_open_clip(
             raise
         raise InputError(
             f"CLIP {name} cannot be loaded: {error}\n"
-            "Check that huggingface.co can be reached, and in a project, `features.clip`."
+            "Check that huggingface.co can be reached. In a project, also check `features.clip`."
         ) from None
 
 
-def computes_in_bf16(settings: ClipEncoder, device: str) -> bool:
-    return settings.precision != "float32" and has_native_bf16(torch.device(device))
+def torch_arithmetic(device: str) -> str:
+    return "bfloat16" if has_native_bf16(torch.device(device)) else "float32"
+
+
+def require_no_truncation(tokenize: Callable[..., Any], texts: Sequence[str]) -> None:
+    """Refuse a text that is too long. open_clip's tokenizers would truncate it silently."""
+    context_length = tokenize([""]).shape[1]
+    # If a text fills even one more position than the model has, adding a word does not change its tokens.
+    tokens = tokenize([text[:MAX_CHARACTERS] for text in texts], context_length + 1)
+    extended = tokenize([f"{text[:MAX_CHARACTERS]} x" for text in texts], context_length + 1)
+    for text, is_truncated in zip(texts, (tokens == extended).all(dim=1), strict=True):
+        if is_truncated:
+            raise text_too_long(text, context_length)
 
 
 class TorchImages:
@@ -95,14 +131,14 @@ class TorchImages:
         self._device = torch.device(device)
         self._model, self.prepare, _ = load_open_clip(settings.model, settings.pretrained, device)
         self.size = int(np.max(self._model.visual.preprocess_cfg["size"]))
-        self.arithmetic = "bfloat16" if computes_in_bf16(settings, device) else "float32"
+        self.arithmetic = "float32" if settings.precision == "float32" else torch_arithmetic(device)
 
     @torch.inference_mode()
     def encode(self, windows: Tensor) -> np.ndarray:
-        """[N, 1, 3, size, size] to unit rows."""
+        """Turn [N, 1, 3, size, size] pictures into [N, D] unit features."""
         with fast_precision(self._device, self.arithmetic == "bfloat16"):
-            rows = self._model.encode_image(windows[:, 0].to(self._device))
-        return normalize(rows.float().cpu(), dim=1).numpy()
+            features = self._model.encode_image(windows[:, 0].to(self._device))
+        return normalize(features.float().cpu(), dim=1).numpy()
 
 
 class TorchTexts:
@@ -111,25 +147,24 @@ class TorchTexts:
         self._model, _, self._tokenize = load_open_clip(settings.model, settings.pretrained, device)
 
     def _encode(self, tokens: Tensor) -> Tensor:
-        """Under causal attention the padding cannot reach a sentence's last token, so it is left off."""
+        """Skip the padding where the attention is causal, since it cannot affect the result there."""
         model = self._model
         if type(model) is not open_clip.CLIP or model.text_pool_type != "argmax" or model.attn_mask is None:
             return model.encode_text(tokens)
-        used, positions, mask = (
-            int(tokens.argmax(dim=1).max()) + 1,
-            model.positional_embedding,
-            model.attn_mask,
-        )
-        model.positional_embedding, model.attn_mask = torch.nn.Parameter(positions[:used]), mask[:used, :used]
+        length = int(tokens.argmax(dim=1).max()) + 1
+        positions, mask = model.positional_embedding, model.attn_mask
+        model.positional_embedding = torch.nn.Parameter(positions[:length])
+        model.attn_mask = mask[:length, :length]
         try:
-            return model.encode_text(tokens[:, :used])
+            return model.encode_text(tokens[:, :length])
         finally:
             model.positional_embedding, model.attn_mask = positions, mask
 
     @torch.inference_mode()
     def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
-        require_fit(self._tokenize, texts)
+        """Return [texts, D] unit features. Texts of similar length share a batch."""
+        require_no_truncation(self._tokenize, texts)
         tokens = self._tokenize(list(texts))
         order = tokens.count_nonzero(dim=1).argsort()
-        rows = [self._encode(batch.to(self._device)) for batch in tokens[order].split(_TEXTS_AT_ONCE)]
-        return normalize(torch.cat(rows), dim=1).cpu()[order.argsort()].numpy()
+        features = [self._encode(batch.to(self._device)) for batch in tokens[order].split(_TEXT_BATCH_SIZE)]
+        return normalize(torch.cat(features), dim=1).cpu()[order.argsort()].numpy()
