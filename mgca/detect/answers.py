@@ -42,7 +42,7 @@ def shift_to_threshold(score: np.ndarray, threshold: float) -> np.ndarray:
     return weight / (weight + (1 - score) * (1 - threshold) * DEFAULT_THRESHOLD)
 
 
-def without_duplicates(found: Segments) -> Segments:
+def suppress_overlaps(found: Segments) -> Segments:
     """Drop each detection that mostly overlaps a better one of its label. Give one video's, best first."""
     keep = np.zeros(len(found), dtype=bool)
     # No kept span contains another, so their starts and their ends both ascend, and only neighbours matter.

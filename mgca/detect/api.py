@@ -17,7 +17,7 @@ from mgca.data.links import state_of
 from mgca.data.names import name_key
 from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
-from mgca.detect.answers import DEFAULT_THRESHOLD, Answer, Detection, shift_to_threshold, without_duplicates
+from mgca.detect.answers import DEFAULT_THRESHOLD, Answer, Detection, shift_to_threshold, suppress_overlaps
 from mgca.detect.cache import FeatureCache, limit_threads, read_given_features
 from mgca.detect.examples import ExampleFinder, read_examples
 from mgca.detect.model_file import Card, ModelFile
@@ -227,7 +227,7 @@ class ActionFinder:
         found = self.find(video, image, stream, duration, names, closed_set, example_finder)
         del image, stream  # Free hours of features before the Python objects are made.
         if not (closed_set or repeats):
-            found = without_duplicates(found)
+            found = suppress_overlaps(found)
         labels = [names[label] for label in found.label.tolist()]
         detections = map(Detection, found.start.tolist(), found.end.tolist(), labels, found.score.tolist())
         return Answer(Path(video), duration, list(detections))

@@ -22,7 +22,7 @@ from mgca.data.probes import Probes
 from mgca.data.subsets import with_drawn_test, without_copies
 from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
-from mgca.detect.answers import DEFAULT_THRESHOLD, without_duplicates
+from mgca.detect.answers import DEFAULT_THRESHOLD, suppress_overlaps
 from mgca.detect.api import UNTRAINED, ActionFinder
 from mgca.detect.cache import limit_threads
 from mgca.detect.model_file import ModelFile
@@ -117,7 +117,7 @@ def _join(by_video: Sequence[Segments]) -> Segments:
 
 def _reported(by_video: Sequence[Segments]) -> Segments:
     """Join the detections that `mgca detect` would report under any threshold above 0."""
-    return _join([without_duplicates(part) for part in by_video])
+    return _join([suppress_overlaps(part) for part in by_video])
 
 
 def _figures(dataset: Dataset, found: Sequence[Segments], threshold: float, tiou: Sequence[float]) -> Figures:
