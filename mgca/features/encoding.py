@@ -135,7 +135,8 @@ def _batches(
     """
     encoders = [encoder for encoder in task.targets if networks[encoder].size == size]
     first_steps = {encoder: progress[encoder].saved_steps for encoder in encoders}
-    requests, tile_count = [], 0
+    requests: list[tuple[float, int, Encoder]] = []  # a time, and its frame number for an encoder
+    tile_count = 0
     for encoder in encoders:
         steps = np.arange(first_steps[encoder], task.steps(encoder))
         frames = np.unique(steps[:, None] * encoder.stride + np.arange(encoder.window))
