@@ -79,9 +79,11 @@ function open(next, play = true, id = undefined) {
       + "Run mgca detect again without --top to review them too; your work is kept.";
     video.button.scrollIntoView({ block: "nearest" });
   }
-  choose(work.shown(video).find(instance => instance.id === id) ?? (video.finished ? undefined : work.unreviewed(video)[0]), play);
+  const requested = work.shown(video).find(instance => instance.id === id);
+  choose(requested ?? (video.finished ? undefined : work.unreviewed(video)[0]), play);
   if (video.finished) showMessage("This video is finished. Corrections to it are saved too.");
-  else if (work.unreviewed(video).length) showMessage("Accept or reject each detection. To correct one, drag its edges or relabel it.");
+  else if (work.unreviewed(video).length)
+    showMessage("Accept or reject each detection. To correct one, drag its edges or relabel it.");
   else watchThrough(play);
 }
 
@@ -183,7 +185,8 @@ const commands = {
       return showMessage(`Not finished: accept or reject ${plural(left.length, "more detection")} first.`);
     }
     const { unplayed } = player;
-    const hidden = video.beyondTop + video.instances.filter(instance => !instance.verdict && instance.score >= work.data.threshold).length;
+    const undecided = video.instances.filter(({ verdict, score }) => !verdict && score >= work.data.threshold);
+    const hidden = video.beyondTop + undecided.length;
     if (!unplayed && !hidden) return finish();
     player.pause();
     $("#unseen").textContent = [
@@ -194,7 +197,8 @@ const commands = {
   },
   save() {
     const finished = work.videos.filter(entry => entry.finished).length, left = work.videos.length - finished;
-    if (!finished) return showMessage("Nothing was saved, as no video is finished. Review one to its end, then finish it (F).");
+    if (!finished)
+      return showMessage("Nothing was saved, as no video is finished. Review one to its end, then finish it (F).");
     download("annotations.csv", annotations(work));
     work.remember({ unsaved: false });
     render();
