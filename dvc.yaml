@@ -1,18 +1,18 @@
 # locate → prepare → splits, text, features → probe, project, train → infer → evaluate, tables, diagnostics → report
 #
-# `locate` reads all params and code, and writes work/<dataset>/inputs/<stage>: a key of the settings that a stage
-# reads, and one of what its code means. So a stage reruns only for an edit that can change its result.
+# `locate` reads all params and code, and writes work/<dataset>/inputs/<stage>: a hash of the settings that a stage
+# reads, and a hash of its code. So a stage reruns only for an edit that can change its result.
 # Models, tables and parts come from params.yaml, so adding one needs no change here.
 stages:
   locate:
-    cmd: python -m stages.locate
+    cmd: python -m stages locate
     deps: [mgca, stages]
     params: [params.yaml: null]
     outs:
-      - work/${dataset}/inputs: {persist: true}  # keeps DVC from answering out of its run cache
+      - work/${dataset}/inputs: {persist: true}  # `persist` keeps DVC from restoring it from its run cache.
 
   prepare:
-    cmd: python -m stages.prepare
+    cmd: python -m stages prepare
     deps:
       - work/${dataset}/inputs/prepare
       - ${data_root}/${dataset}
@@ -20,7 +20,7 @@ stages:
       - work/${dataset}/prepared
 
   splits:
-    cmd: python -m stages.splits
+    cmd: python -m stages splits
     deps:
       - work/${dataset}/inputs/splits
       - ${data_root}/${dataset}
@@ -29,7 +29,7 @@ stages:
       - work/${dataset}/splits.json
 
   text:
-    cmd: python -m stages.text
+    cmd: python -m stages text
     deps:
       - work/${dataset}/inputs/text
       - work/${dataset}/prepared/dataset.json
@@ -37,7 +37,7 @@ stages:
       - work/${dataset}/text.safetensors
 
   features:
-    cmd: python -m stages.features
+    cmd: python -m stages features
     deps:
       - work/${dataset}/inputs/features
       - work/${dataset}/prepared
@@ -47,7 +47,7 @@ stages:
       - work/${dataset}/features.json
 
   probe:
-    cmd: python -m stages.probe
+    cmd: python -m stages probe
     deps:
       - work/${dataset}/inputs/probe
       - work/${dataset}/prepared/dataset.json
@@ -59,7 +59,7 @@ stages:
   project:
     foreach: ${models}
     do:
-      cmd: python -m stages.project ${key}
+      cmd: python -m stages project ${key}
       deps:
         - work/${dataset}/inputs/project@${key}
         - work/${dataset}/prepared/dataset.json
@@ -72,7 +72,7 @@ stages:
   train:
     foreach: ${models}
     do:
-      cmd: python -m stages.train ${key}
+      cmd: python -m stages train ${key}
       deps:
         - work/${dataset}/inputs/train@${key}
         - work/${dataset}/prepared/dataset.json
@@ -84,7 +84,7 @@ stages:
   infer:
     foreach: ${models}
     do:
-      cmd: python -m stages.infer ${key}
+      cmd: python -m stages infer ${key}
       deps:
         - work/${dataset}/inputs/infer@${key}
         - work/${dataset}/prepared/dataset.json
@@ -95,7 +95,7 @@ stages:
         - work/${dataset}/proposals/${key}
 
   evaluate:
-    cmd: python -m stages.evaluate
+    cmd: python -m stages evaluate
     deps:
       - work/${dataset}/inputs/evaluate
       - work/${dataset}/prepared/dataset.json
@@ -126,7 +126,7 @@ stages:
   table:
     foreach: ${tables}
     do:
-      cmd: python -m stages.table ${key}
+      cmd: python -m stages table ${key}
       deps:
         - work/${dataset}/inputs/table@${key}
         - work/${dataset}/prepared/dataset.json
@@ -147,7 +147,7 @@ stages:
             {cache: false, template: stages/charts/rows.json, x: mAP, y: row, title: "Table ${key}"}
 
   sweep:
-    cmd: python -m stages.sweep
+    cmd: python -m stages sweep
     deps:
       - work/${dataset}/inputs/sweep
       - work/${dataset}/prepared/dataset.json
@@ -162,7 +162,7 @@ stages:
           {cache: false, template: stages/charts/trade_off.json, x: mAP_base, y: mAP_novel, title: Threshold sweep}
 
   diagnose:
-    cmd: python -m stages.diagnose
+    cmd: python -m stages diagnose
     deps:
       - work/${dataset}/inputs/diagnose
       - work/${dataset}/prepared/dataset.json
@@ -181,7 +181,7 @@ stages:
           {cache: false, template: stages/charts/shares.json, x: percent, y: count, title: Routing of true instances}
 
   timelines:
-    cmd: python -m stages.timelines
+    cmd: python -m stages timelines
     deps:
       - work/${dataset}/inputs/timelines
       - work/${dataset}/prepared/dataset.json
@@ -197,7 +197,7 @@ stages:
   losses:
     foreach: ${models}
     do:
-      cmd: python -m stages.losses ${key}
+      cmd: python -m stages losses ${key}
       deps:
         - work/${dataset}/inputs/losses@${key}
         - work/${dataset}/splits.json
@@ -208,7 +208,7 @@ stages:
             {cache: false, template: stages/charts/curves.json, x: epoch, y: loss, title: "Losses, ${key}"}
 
   learn:
-    cmd: python -m stages.learn
+    cmd: python -m stages learn
     deps:
       - work/${dataset}/inputs/learn
       - work/${dataset}/prepared/dataset.json
@@ -218,7 +218,7 @@ stages:
       - work/${dataset}/whole
 
   export:
-    cmd: python -m stages.export
+    cmd: python -m stages export
     deps:
       - work/${dataset}/inputs/export
       - work/${dataset}/prepared/dataset.json
@@ -228,7 +228,7 @@ stages:
       - work/${dataset}/model.safetensors: {cache: false, persist: true}
 
   report:  # stays last, since it prints the results
-    cmd: python -m stages.report
+    cmd: python -m stages report
     deps:
       - work/${dataset}/inputs/report
       - stages/charts

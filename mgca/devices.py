@@ -1,4 +1,8 @@
-"""Which devices to compute on, and why not a GPU that is there. Torch is loaded only beside a GPU."""
+"""Find the GPUs that torch can use, and explain why it cannot use the others.
+
+NVML is asked first, so that a machine without a GPU never imports torch. Torch then lists the GPUs, since
+only CUDA applies `CUDA_VISIBLE_DEVICES`. Neither step opens a CUDA context.
+"""
 
 import os
 import re
@@ -6,118 +10,138 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from mgca import nvidia
+import pynvml
+
 from mgca.errors import InputError
-from mgca.nvidia import Gpu
 
-_INSTALL = "the {} builds of torch and torchvision, as pytorch.org/get-started shows"
-_said: set[str] = set()
-_is_worker = False
+_NO_DRIVER = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
+_printed: set[str] = set()
 
 
-def say_once(line: str) -> None:
-    """A worker says nothing: its parent has."""
-    if line not in _said and not _is_worker:
-        _said.add(line)
+@dataclass(frozen=True)
+class Gpu:
+    index: int  # among the visible GPUs
+    name: str
+    memory: int  # free bytes, or total bytes if NVML does not report them
+    is_exclusive: bool = False  # whether it accepts only one process at a time
+
+
+def print_once(line: str) -> None:
+    """Print a line to stderr unless it was printed before."""
+    if line not in _printed:
+        _printed.add(line)
         print(line, file=sys.stderr, flush=True)
 
 
-def _remedy(gpu: Gpu) -> str:
-    """Torch's builds for CUDA 12.6 run on capabilities 5.0 to 9.0, and those for CUDA 13 from 7.5 on."""
-    needed = 13 if gpu.capability >= (10, 0) else 12
-    if gpu.capability < (5, 0):
-        return "No build of torch supports it."
-    if nvidia.newest_cuda() < needed:
-        driver = "Update the NVIDIA driver to 580 or later"
-        return f"{driver}, and install {_INSTALL.format('cu126' if gpu.capability < (7, 5) else 'cu130')}."
-    is_recent = gpu.capability >= (7, 5) and nvidia.newest_cuda() >= 13
-    return f"Install {_INSTALL.format('cu130' if is_recent else 'cu126')}."
+def _count_nvidia_gpus(problems: list[str]) -> int:
+    try:
+        pynvml.nvmlInit()
+        return pynvml.nvmlDeviceGetCount()
+    except pynvml.NVMLError as error:
+        if error.value not in _NO_DRIVER:
+            problems.append(f"The NVIDIA driver fails ({error}). Restart the machine, or reinstall it.")
+        return 0
+
+
+def _torch_has_rocm() -> bool:
+    spec = find_spec("torch")
+    return bool(spec and spec.origin and (Path(spec.origin).parent / "lib/libtorch_hip.so").exists())
+
+
+def _explain(name: str, capability: tuple[int, int], reason: str) -> str:
+    """Say what to install. Torch's cu126 builds support capabilities 5.0 to 9.0, and cu130 from 7.5 up."""
+    driver = pynvml.nvmlSystemGetCudaDriverVersion() // 1000
+    is_outdated = driver < (13 if capability >= (10, 0) else 12)
+    build = "cu130" if capability >= (7, 5) and (driver >= 13 or is_outdated) else "cu126"
+    action = "Update the NVIDIA driver to 580 or later, and install" if is_outdated else "Install"
+    fix = f"{action} the {build} builds of torch and torchvision, as pytorch.org/get-started shows."
+    if capability < (5, 0):
+        fix = "No build of torch supports it."
+    return f"{name} cannot be used: {reason}. {fix}"
 
 
 def _has_kernels(capability: tuple[int, int], architectures: Sequence[str]) -> bool:
-    """Machine code (sm) runs on later GPUs of its generation, and PTX (compute) on all later ones."""
+    """Machine code (sm) runs on later GPUs of its generation, and PTX (compute) on all later GPUs."""
     return any(
         (int(major), int(minor)) <= capability and (kind == "compute" or int(major) == capability[0])
         for kind, major, minor in re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(architectures))
     )
 
 
-def _obstacle(gpu: Gpu) -> str | None:
+def _describe(index: int, name: str, uuid: object, memory: int) -> Gpu:
+    """Add what NVML knows about the GPU or MIG instance. Torch would open a context to get free memory."""
+    is_exclusive = False
+    for prefix in ("GPU", "MIG"):
+        with suppress(pynvml.NVMLError):
+            handle = pynvml.nvmlDeviceGetHandleByUUID(f"{prefix}-{uuid}")
+            with suppress(pynvml.NVMLError):  # Some GPUs report only one of the two.
+                memory = min(memory, pynvml.nvmlDeviceGetMemoryInfo(handle).free)
+            is_exclusive = pynvml.nvmlDeviceGetComputeMode(handle) != pynvml.NVML_COMPUTEMODE_DEFAULT
+    return Gpu(index, name, memory, is_exclusive)
+
+
+def _list_gpus(has_nvidia: bool, problems: list[str]) -> list[Gpu]:
+    """Return the visible GPUs that torch can use, and add a message to `problems` for the others."""
     import torch
 
-    if not torch.version.cuda:
-        return f"torch {torch.__version__} is built without CUDA. {_remedy(gpu)}"
-    if (newest := nvidia.newest_cuda()) < int(torch.version.cuda.partition(".")[0]):
-        return f"its driver runs CUDA {newest}, and this torch needs {torch.version.cuda}. {_remedy(gpu)}"
-    with warnings.catch_warnings(record=True, action="always") as complaints:
-        if not torch.cuda.is_available():
-            return " ".join(["torch cannot start CUDA.", *(str(one.message) for one in complaints)])
-    if not _has_kernels(gpu.capability, torch.cuda.get_arch_list()):
-        capability = ".".join(map(str, gpu.capability))
-        return f"this torch has no kernels for compute capability {capability}. {_remedy(gpu)}"
-    return None
-
-
-def _amd_gpus() -> list[Gpu]:
-    """A torch that is built for ROCm calls them cuda too."""
-    spec = find_spec("torch")
-    if not (spec and spec.origin and Path(spec.origin).with_name("lib").joinpath("libtorch_hip.so").exists()):
-        return []
-    import torch
-
-    found = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
-    return [Gpu(index, one.name, one.total_memory) for index, one in enumerate(found)]
-
-
-def usable_gpus(choice: str) -> list[Gpu]:
-    """None for `cpu`. A GPU that torch cannot use gets a warning, and `cuda` without any is an error."""
-    if choice == "cpu":
-        return []
-    try:
-        obstacles = {gpu: _obstacle(gpu) for gpu in nvidia.visible_gpus()}
-        faults = [f"{gpu.name} cannot be used: {why}" for gpu, why in obstacles.items() if why]
-    except nvidia.DriverError as error:
-        obstacles, faults = (
-            {},
-            [f"The NVIDIA driver fails with {error}. Restart the machine, or reinstall it."],
-        )
-    gpus = _amd_gpus() or [gpu for gpu, why in obstacles.items() if not why]
-    if choice == "cuda" and not gpus:
-        why = f". {faults[0]}" if faults else ". Set it to auto."
-        raise InputError(f"The device is set to cuda, but torch finds no CUDA device{why}")
-    for fault in faults:
-        say_once(f"warning: {fault}")
+    gpus = []
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
+            device = torch.cuda.get_device_properties(index)
+            capability = device.major, device.minor
+            if not has_nvidia or _has_kernels(capability, torch.cuda.get_arch_list()):
+                gpus.append(_describe(index, device.name, device.uuid, device.total_memory))
+            else:
+                reason = f"this torch has no kernels for compute capability {device.major}.{device.minor}"
+                problems.append(_explain(device.name, capability, reason))
+    if has_nvidia and not gpus and not problems:
+        reason = f"torch {torch.__version__} is built without CUDA"
+        if torch.version.cuda:
+            details = "".join(f" ({warning.message})" for warning in caught)
+            reason = f"torch cannot start CUDA {torch.version.cuda}{details}"
+        handle = pynvml.nvmlDeviceGetHandleByIndex(0)
+        capability = pynvml.nvmlDeviceGetCudaComputeCapability(handle)
+        problems.append(_explain(pynvml.nvmlDeviceGetName(handle), capability, reason))
     return gpus
 
 
-def say_device(gpus: Sequence[Gpu], detail: str = "") -> None:
-    names = [f"{count} × " * (count > 1) + name for name, count in Counter(gpu.name for gpu in gpus).items()]
-    say_once(f"Device: {', '.join(names) or 'CPU'}{detail}")
+def usable_gpus(choice: str) -> list[Gpu]:
+    """Return the GPUs for a `device` setting. Under `cuda`, it is an error if there are none."""
+    gpus: list[Gpu] = []
+    problems: list[str] = []
+    if choice != "cpu" and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+        has_nvidia = _count_nvidia_gpus(problems) > 0
+        if has_nvidia or choice == "cuda" or _torch_has_rocm():
+            gpus = _list_gpus(has_nvidia, problems)
+    if choice == "cuda" and not gpus:
+        advice = problems[0] if problems else "Set it to auto."
+        raise InputError(f"The device is set to cuda, but torch finds no CUDA device. {advice}")
+    for problem in problems:
+        print_once(f"warning: {problem}")
+    return gpus
+
+
+def print_devices(gpus: Sequence[Gpu], detail: str = "") -> None:
+    counts = Counter(gpu.name for gpu in gpus)
+    names = [f"{count} × {name}" if count > 1 else name for name, count in counts.items()]
+    print_once(f"Device: {', '.join(names) or 'CPU'}{detail}")
 
 
 def find_devices(choice: str) -> list[str]:
-    """Every usable GPU, or else the CPU. The first, which the caller computes on, is named on stderr."""
+    """Return every usable GPU, or else the CPU, and print the name of the first."""
     gpus = usable_gpus(choice)
-    say_device(gpus[:1])
+    print_devices(gpus[:1])
     return [f"cuda:{gpu.index}" for gpu in gpus] or ["cpu"]
 
 
-def seeing_only(indices: Iterable[int]) -> dict[str, str]:
-    """The environment in which only these of the GPUs that are visible now are."""
+def visibility_variables(indices: Iterable[int]) -> dict[str, str]:
+    """Return the environment variables that leave only these of the visible GPUs visible."""
     name = "HIP_VISIBLE_DEVICES" if "HIP_VISIBLE_DEVICES" in os.environ else "CUDA_VISIBLE_DEVICES"
-    listed = os.environ[name].split(",") if name in os.environ else None  # numbers, UUIDs or MIG instances
-    own = [listed[index].strip() if listed else str(index) for index in indices]
-    return {name: ",".join(own) or "-1"}  # Windows takes an empty variable for none
-
-
-def become_worker(environment: dict[str, str]) -> None:
-    """Before anything starts CUDA, which reads the environment once.
-
-    Naming the device is not enough: torch's optimizers, for one, open a context on the first visible GPU.
-    """
-    global _is_worker
-    _is_worker = True
-    os.environ.update(environment)
+    visible = os.environ[name].split(",") if name in os.environ else None  # indices or UUIDs
+    chosen = [visible[index].strip() if visible else str(index) for index in indices]
+    return {name: ",".join(chosen) or "-1"}  # Windows treats an empty variable as unset.

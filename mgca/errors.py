@@ -1,4 +1,4 @@
-"""The one kind of error that is the user's to fix, and how a command ends or carries on after errors."""
+"""The error for bad input, and the context managers that turn errors into plain messages."""
 
 import errno
 import os
@@ -11,18 +11,18 @@ from typing import Any, TextIO
 
 from pydantic import ValidationError
 
-_INTERRUPTED = 130
-# From CUDA and its driver, from torch's allocator on the CPU, and from cuBLAS, cuDNN and their kin.
+# These match the messages of CUDA, of cuBLAS and cuDNN, of torch on the CPU, and of ONNX Runtime.
 _OUT_OF_MEMORY = (
-    r"out of memory|CUDA_ERROR_OUT_OF_MEMORY|can't allocate memory|_STATUS_\w*ALLOC(ATION)?_FAILED"
+    r"out of memory|CUDA_ERROR_OUT_OF_MEMORY|_STATUS_\w*ALLOC(ATION)?_FAILED|can't allocate memory"
+    r"|bad_alloc|Failed to allocate"
 )
-_FREE_MEMORY = "Out of memory. Close other programs, or use shorter videos or fewer classes."
+_MEMORY_ADVICE = "Out of memory. Close other programs, or use shorter videos or fewer classes."
 
-Guard = Callable[[Path], AbstractContextManager[object]]  # is put around the work on one file
+Guard = Callable[[Path], AbstractContextManager[object]]  # catches the errors of the work on one file
 
 
 class InputError(Exception):
-    """Bad input. The message names the file or key, and the fix."""
+    """The input is bad. The message names the file or key, and says how to fix it."""
 
 
 def changed_meanwhile(what: object) -> InputError:
@@ -30,50 +30,53 @@ def changed_meanwhile(what: object) -> InputError:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    from_torch = isinstance(error, RuntimeError) and re.search(_OUT_OF_MEMORY, str(error))
-    return isinstance(error, MemoryError) or bool(from_torch)
+    if isinstance(error, InputError | OSError):  # Their messages quote the user's names.
+        return False
+    return isinstance(error, MemoryError) or bool(re.search(_OUT_OF_MEMORY, str(error)))
 
 
 @contextmanager
 def exit_on_bad_input() -> Iterator[None]:
-    """End the program with one message, and no traceback, on what is not a fault in the code."""
+    """End the program with a message and no traceback on any error that is not a bug."""
     try:
         yield
-    except BrokenPipeError:  # the reader has seen enough, as with `| head`
+    except BrokenPipeError:  # The reader has closed the pipe, as `| head` does.
         sys.exit(1)
     except KeyboardInterrupt:
         print("Interrupted. Run the command again to carry on.", file=sys.stderr)
-        sys.exit(_INTERRUPTED)
+        sys.exit(130)
     except (InputError, OSError) as error:
-        is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        sys.exit(f"error: {error}" + ". Free some space, and run the command again to carry on." * is_full)
-    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            sys.exit(f"error: {error}. Free some space, and run the command again to carry on.")
+        sys.exit(f"error: {error}")
+    except Exception as error:
         if not is_out_of_memory(error):
             raise
-        sys.exit(f"error: {_FREE_MEMORY}")
+        sys.exit(f"error: {_MEMORY_ADVICE}")
 
 
 @contextmanager
 def batch() -> Iterator[Guard]:
-    """Whatever goes wrong under the guard is said at once, and fails the batch only at its end."""
-    failed: dict[str, None] = {}
+    """Yield a guard that prints a file's error and lets the work go on. Fail at the end if any file did."""
+    failed: list[str] = []
 
     @contextmanager
     def guard(path: Path) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            why = _FREE_MEMORY if is_out_of_memory(error) else f"{type(error).__name__}: {error}"
-            print(f"error: {error if isinstance(error, InputError) else f'{path}: {why}'}", file=sys.stderr)
-            failed[str(path)] = None
+            reason = _MEMORY_ADVICE if is_out_of_memory(error) else f"{type(error).__name__}: {error}"
+            message = error if isinstance(error, InputError) else f"{path}: {reason}"
+            print(f"error: {message}", file=sys.stderr)
+            failed.append(str(path))
 
     yield guard
     if failed:
-        raise InputError(f"these failed, as said above: {', '.join(failed)}")
+        raise InputError(f"these failed, as said above: {', '.join(dict.fromkeys(failed))}")
 
 
-class _Forgiving:
-    """A stream that discards its text from the first failure on."""
+class _TolerantStream:
+    """A text stream that discards its output after the first failed write."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -92,10 +95,10 @@ class _Forgiving:
 
 
 @contextmanager
-def despite_closed_pipes() -> Iterator[None]:
-    """Work goes on when nobody reads what is printed, as after `| head`. Other faults wait for the end."""
-    out: Any = _Forgiving(sys.stdout)
-    err: Any = _Forgiving(sys.stderr)
+def ignore_closed_pipes() -> Iterator[None]:
+    """Keep working when nobody reads the output, as after `| head`. Raise other write errors at the end."""
+    out: Any = _TolerantStream(sys.stdout)
+    err: Any = _TolerantStream(sys.stderr)
     with redirect_stdout(out), redirect_stderr(err):
         yield
     if out.error and not isinstance(out.error, BrokenPipeError):
@@ -103,14 +106,14 @@ def despite_closed_pipes() -> Iterator[None]:
 
 
 def explain(error: ValidationError, *prefix: str) -> str:
-    """Pydantic's first few findings, each under its dotted key."""
+    """Describe the first few of Pydantic's errors, each under its dotted key."""
     lines = []
-    for finding in error.errors()[:5]:
-        key = ".".join(map(str, (*prefix, *finding["loc"])))
-        message = finding["msg"].removeprefix("Value error, ")
-        if finding["type"] == "extra_forbidden":
+    for detail in error.errors()[:5]:
+        key = ".".join(map(str, (*prefix, *detail["loc"])))
+        message = detail["msg"].removeprefix("Value error, ")
+        if detail["type"] == "extra_forbidden":
             message = "unknown key. Correct its spelling or remove it"
-        elif isinstance(finding["input"], str | int | float) and key:
-            message += f", not {finding['input']!r}"
+        elif isinstance(detail["input"], str | int | float) and key:
+            message += f", not {detail['input']!r}"
         lines.append(f"{key}: {message}" if key else message)
     return "; ".join(lines)

@@ -1,29 +1,29 @@
-"""Sizes well above real use. Past them, input is refused before it is worked on."""
+"""Upper limits on input sizes. They lie well above real use, and larger input is refused at once."""
 
 from mgca.errors import InputError
 
-HOURS = 24
-PIXELS = 8192 * 8192
-CLASSES = 5000
-TEXT_BYTES = 500 * 10**6
-FRAMES_A_SECOND = 1000  # that an encoder is asked to take
+MAX_HOURS = 24
+MAX_PIXELS = 8192 * 8192
+MAX_CLASSES = 5000
+MAX_TEXT_BYTES = 500 * 10**6
+MAX_FPS = 1000  # the highest rate at which an encoder may sample frames
 
 
 def require_short(seconds: float, what: object) -> None:
-    if seconds > HOURS * 3600:
+    if seconds > MAX_HOURS * 3600:
         raise InputError(
-            f"{what} lasts {seconds / 3600:.1f} hours, and the limit is {HOURS}. Cut it into parts."
+            f"{what} lasts {seconds / 3600:.1f} hours, and the limit is {MAX_HOURS}. Cut it into parts."
         )
 
 
 def require_few_classes(count: int, where: object) -> None:
-    if count > CLASSES:
-        raise InputError(f"{where}: there are {count} classes, and the limit is {CLASSES}. Use fewer.")
+    if count > MAX_CLASSES:
+        raise InputError(f"{where}: there are {count} classes, and the limit is {MAX_CLASSES}. Use fewer.")
 
 
 def require_few_bytes(size: int, what: object) -> None:
-    if size > TEXT_BYTES:
+    if size > MAX_TEXT_BYTES:
         raise InputError(
-            f"{what} holds {size // 10**6} MB, and the limit is {TEXT_BYTES // 10**6} MB. Check the path, "
-            "or leave rows out."
+            f"{what} holds {size // 10**6} MB, and the limit is {MAX_TEXT_BYTES // 10**6} MB. "
+            "Check the path, or leave rows out."
         )

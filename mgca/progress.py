@@ -1,4 +1,4 @@
-"""Progress bars with the time left."""
+"""Progress bars that show the time left."""
 
 import sys
 
@@ -6,11 +6,11 @@ from tqdm import tqdm
 
 
 class _Bar(tqdm):
-    monitor_interval = 0  # a process with tqdm's thread in it could not fork its workers
+    monitor_interval = 0  # tqdm's monitor thread could hold a lock while a worker is forked.
 
 
 def progress_bar(title: str, total: int, unit: str) -> tqdm:
-    """A bar that redraws smoothly on a terminal, and seldom enough elsewhere to keep a log readable."""
+    """Return a bar that redraws often on a terminal, and seldom in a log."""
     interval = 0.2 if sys.stderr.isatty() else 15
     return _Bar(
         desc=title,

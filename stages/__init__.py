@@ -1,5 +1,1 @@
-"""One script for each stage of dvc.yaml, and in `support/` what they share."""
-
-from stages.support import guards
-
-__all__ = ["guards"]
+"""One module for each stage of dvc.yaml. `python -m stages NAME` calls the function of that name."""

@@ -1,11 +1,10 @@
-"""Tables I and II, with their detections, mAP against tIoU, and AP by class."""
+"""Score Tables I and II, write their detections, and chart mAP against tIoU and AP by class."""
 
 from mgca.config.params import Params
 from mgca.report.metrics import write_headline, write_results
 from mgca.report.records import write_records
 from mgca.run.workspace import Workspace
 from mgca.scoring.evaluation import score_tables
-from stages.support.running import run
 
 _SERIES = {"mAP_base": "open vocabulary, base", "mAP_novel": "open vocabulary, novel", "mAP": "zero shot"}
 
@@ -18,21 +17,14 @@ def evaluate(params: Params, work: Workspace) -> None:
     for table, result in zip(tables, results, strict=True):
         write_results(result, work)
         for row in (row for row in result.rows if row.name == table.rows[0].name):
-            ratio = {"ratio": f"{row.ratio}% base"}
             for name, measure in row.measures.items():
                 if series := _SERIES.get(name):
-                    by_tiou += [
-                        ratio
-                        | {"panel": series, "series": series, "tIoU": float(tiou), "mAP": round(value, 2)}
-                        for tiou, value in measure.by_tiou.items()
-                    ]
-                    by_class += [
-                        ratio | {"panel": series, "class": label, "AP": round(value, 2)}
-                        for label, value in measure.by_class.items()
-                    ]
+                    panel = {"ratio": f"{row.ratio}% base", "panel": series}
+                    for tiou, value in measure.by_tiou.items():
+                        by_tiou.append(
+                            panel | {"series": series, "tIoU": float(tiou), "mAP": round(value, 2)}
+                        )
+                    for label, value in measure.by_class.items():
+                        by_class.append(panel | {"class": label, "AP": round(value, 2)})
     write_records(work.chart("map_by_tiou"), by_tiou)
     write_records(work.chart("ap_by_class"), by_class)
-
-
-if __name__ == "__main__":
-    run(evaluate)

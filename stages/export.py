@@ -1,16 +1,11 @@
-"""The model of all classes as one file, for `mgca detect`."""
+"""Write the model trained on all classes as one file, for `mgca detect`."""
 
 from mgca.config.params import Params
 from mgca.detect.model_file import ModelFile
 from mgca.run.workspace import Workspace
-from stages.support.running import run
 
 
 def export(params: Params, work: Workspace) -> None:
     trained = work.whole_detector, work.whole_projection, work.whole_probe
     ModelFile.assemble(params, work, *trained, params.best.decoding).save(work.model)
     print(f"Wrote {work.model}")
-
-
-if __name__ == "__main__":
-    run(export)

@@ -1,4 +1,4 @@
-"""Every video's image and video features, encoded from its frames or read from files."""
+"""Encode every video's frames, or read its features from files."""
 
 from mgca.config.params import Params
 from mgca.data.dataset import Dataset
@@ -6,12 +6,7 @@ from mgca.features.extract import CORES_EACH
 from mgca.features.filling import fill_features
 from mgca.run.pools import pool_for
 from mgca.run.workspace import Workspace
-from stages.support.running import run
 
 
 def features(params: Params, work: Workspace) -> None:
     fill_features(Dataset.load(work.dataset), params, work, pool_for(params.declared, CORES_EACH))
-
-
-if __name__ == "__main__":
-    run(features)

@@ -1,4 +1,4 @@
-"""Run one group's detectors over all test videos, and keep their proposals before any threshold."""
+"""Run one group's detectors on the test videos, and store their proposals before any threshold."""
 
 from mgca.config.params import Params
 from mgca.data.dataset import Dataset
@@ -8,7 +8,6 @@ from mgca.run.pools import pool_for
 from mgca.run.reuse import build
 from mgca.run.workspace import Workspace
 from mgca.training.inference import Inference
-from stages.support.running import run
 
 
 def infer(params: Params, work: Workspace, group: str) -> None:
@@ -21,7 +20,3 @@ def infer(params: Params, work: Workspace, group: str) -> None:
         for name in params.models[group]
     }
     build(outputs, work.store, "proposals", "video", pool_for(params.declared))
-
-
-if __name__ == "__main__":
-    run(infer)

@@ -1,11 +1,10 @@
-"""Train the model of `best` once more, on every class of the training videos."""
+"""Train the `best` model again, on all classes of the training videos."""
 
 from mgca.config.params import Params
 from mgca.run.pools import pool_for
 from mgca.run.reuse import build
 from mgca.run.workspace import Workspace
 from mgca.training.whole import whole_model
-from stages.support.running import run
 
 
 def learn(params: Params, work: Workspace) -> None:
@@ -13,7 +12,3 @@ def learn(params: Params, work: Workspace) -> None:
         params.model_of(params.best), work, work.whole_detector, work.whole_projection, work.whole_probe
     )
     build(outputs, work.store, "model of all classes", "epoch", pool_for(params.declared))
-
-
-if __name__ == "__main__":
-    run(learn)

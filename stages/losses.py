@@ -1,4 +1,4 @@
-"""Each loss of one group's models by epoch, as a mean over splits."""
+"""Chart the training losses of one group's models by epoch, averaged over splits."""
 
 from collections import defaultdict
 from statistics import fmean
@@ -8,7 +8,6 @@ from mgca.data.splits import load_splits
 from mgca.io.storage import about_file
 from mgca.report.records import write_records
 from mgca.run.workspace import Workspace
-from stages.support.running import run
 
 
 def losses(params: Params, work: Workspace, group: str) -> None:
@@ -19,18 +18,8 @@ def losses(params: Params, work: Workspace, group: str) -> None:
                 for epoch, means in enumerate(about_file(path(group, model, split.name))["losses"], 1):
                     for name, value in means.items():
                         values[split.ratio, name, model, epoch].append(value)
-    records = [
-        {
-            "ratio": f"{ratio}% base",
-            "panel": name,
-            "series": model,
-            "epoch": epoch,
-            "loss": round(fmean(seen), 4),
-        }
-        for (ratio, name, model, epoch), seen in sorted(values.items())
-    ]
+    records = []
+    for (ratio, name, model, epoch), by_split in sorted(values.items()):
+        curve = {"ratio": f"{ratio}% base", "panel": name, "series": model}
+        records.append(curve | {"epoch": epoch, "loss": round(fmean(by_split), 4)})
     write_records(work.chart(f"losses/{group}"), records)
-
-
-if __name__ == "__main__":
-    run(losses)

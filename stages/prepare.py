@@ -1,4 +1,4 @@
-"""Check a dataset as `mgca check` does, after rendering it if it is a recipe."""
+"""Check the dataset as `mgca check` does. A synthetic dataset is rendered first."""
 
 from mgca.config.params import Params
 from mgca.data.demo.render import render_dataset
@@ -7,12 +7,12 @@ from mgca.data.inspection import Expectations, inspect
 from mgca.data.links import unchanged
 from mgca.data.probes import Probes
 from mgca.run.workspace import Workspace
-from stages.support.running import run
-from stages.support.watching import watch_links
+from stages.support.inputs import watch_links
 
 
 def prepare(params: Params, work: Workspace) -> None:
-    watch_links(folder := params.folder)  # one may have been made since `locate` ran
+    folder = params.folder
+    watch_links(folder)  # A link may have been added since `locate` ran.
     with unchanged(folder):
         if params.block.source == "rendered":
             render_dataset(folder / "recipe.yaml", work.prepared, work.store, params.declared.workers)
@@ -26,7 +26,3 @@ def prepare(params: Params, work: Workspace) -> None:
     assert dataset is not None
     dataset.save(work.dataset)
     print(dataset)
-
-
-if __name__ == "__main__":
-    run(prepare)

@@ -1,4 +1,4 @@
-"""Fit the probe of the base classes, on every split. All models share it."""
+"""Fit the linear probe of the base classes on every split. All models share it."""
 
 from mgca.config.params import Params
 from mgca.data.dataset import Dataset
@@ -9,7 +9,6 @@ from mgca.run.reuse import build
 from mgca.run.workspace import Workspace
 from mgca.training.probe import ProbeFitting
 from mgca.training.training_set import training_set_of
-from stages.support.running import run
 
 
 def probe(params: Params, work: Workspace) -> None:
@@ -18,9 +17,5 @@ def probe(params: Params, work: Workspace) -> None:
         work.probe(split.name): ProbeFitting(training_set_of(dataset, split, store))
         for split in load_splits(work.splits)
     }
-    on_cpu = params.declared.model_copy(update={"device": "cpu"})  # the fit is NumPy's
+    on_cpu = params.declared.model_copy(update={"device": "cpu"})  # The probe is fitted with NumPy.
     build(outputs, work.store, "probes", "split", pool_for(on_cpu))
-
-
-if __name__ == "__main__":
-    run(probe)

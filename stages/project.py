@@ -11,7 +11,6 @@ from mgca.run.workspace import Workspace
 from mgca.training.projection import ProjectionTraining
 from mgca.training.sizing import sized
 from mgca.training.training_set import training_set_of
-from stages.support.running import run
 
 
 def project(params: Params, work: Workspace, group: str) -> None:
@@ -27,7 +26,3 @@ def project(params: Params, work: Workspace, group: str) -> None:
         for name, model in params.models[group].items()
     }
     build(outputs, work.store, "projections", "epoch", pool_for(params.declared))
-
-
-if __name__ == "__main__":
-    run(project)

@@ -1,4 +1,4 @@
-"""The report page, and every table as Markdown, CSV and LaTeX."""
+"""Write the report page, and every table as Markdown, CSV and LaTeX."""
 
 from pathlib import Path
 
@@ -11,24 +11,19 @@ from mgca.report.page import render_page
 from mgca.report.terminal import main_tables
 from mgca.run.workspace import Workspace
 from mgca.scoring.results import TableResult
-from stages.support.running import run
 
 
 def report(params: Params, work: Workspace) -> None:
     remove_leftovers(params, work)
-    for folder in work.folders:  # the last stage clears up after any that was killed
+    for folder in work.folders:  # A stage that was killed may have left partial files.
         remove_partial_files(folder)
     results = [TableResult.load(work.details(name)) for name in params.results | params.tables]
     grids = [Grid.of(result, params.block.benchmark) for result in results if result.rows]
     for grid in grids:
-        for suffix, written in FORMATS.items():
-            write_text(work.plots / "tables" / f"{grid.name}.{suffix}", written(grid))
+        for suffix, format_table in FORMATS.items():
+            write_text(work.plots / "tables" / f"{grid.name}.{suffix}", format_table(grid))
     page = work.plots / "report.html"
     write_text(page, render_page(grids, params, work, Path(__file__).with_name("charts")))
     print(f"\n{main_tables(grids, params.results)}\n")
     print(f"What moved since the last commit: dvc metrics diff --targets {work.headline}")
     print(f"Report: {page}")
-
-
-if __name__ == "__main__":
-    run(report)

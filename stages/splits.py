@@ -7,19 +7,14 @@ from mgca.data.inspection import Expectations
 from mgca.data.links import unchanged
 from mgca.data.splits import count_splits, save_splits
 from mgca.run.workspace import Workspace
-from stages.support.running import run
 
 
 def splits(params: Params, work: Workspace) -> None:
     findings = Findings()
     with unchanged(params.folder):
-        made = Expectations.of(params).splits_of(Dataset.load(work.dataset), params.folder, findings)
+        class_splits = Expectations.of(params).splits_of(Dataset.load(work.dataset), params.folder, findings)
     findings.stop_on_errors()
-    save_splits(work.splits, made)
+    save_splits(work.splits, class_splits)
     for warning in findings.warnings:
         print(f"warning: {warning}")
-    print(count_splits(made))
-
-
-if __name__ == "__main__":
-    run(splits)
+    print(count_splits(class_splits))

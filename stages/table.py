@@ -1,16 +1,11 @@
-"""One of the tables that params.yaml declares."""
+"""Score one of the tables that params.yaml declares."""
 
 from mgca.config.params import Params
 from mgca.report.metrics import write_results
 from mgca.run.workspace import Workspace
 from mgca.scoring.evaluation import score_tables
-from stages.support.running import run
 
 
 def table(params: Params, work: Workspace, name: str) -> None:
     [result] = score_tables([params.tables[name]], params, work)
     write_results(result, work)
-
-
-if __name__ == "__main__":
-    run(table)

@@ -6,12 +6,7 @@ from mgca.features.extract import CORES_EACH
 from mgca.features.filling import fill_texts
 from mgca.run.pools import pool_for
 from mgca.run.workspace import Workspace
-from stages.support.running import run
 
 
 def text(params: Params, work: Workspace) -> None:
     fill_texts(Dataset.load(work.dataset), params.folder, params, work, pool_for(params.declared, CORES_EACH))
-
-
-if __name__ == "__main__":
-    run(text)

@@ -1,17 +1,12 @@
-"""Figure 3, for the first split of the first ratio."""
+"""Draw the timelines of the paper's Figure 3, for the first split."""
 
 from mgca.config.params import Params
 from mgca.data.splits import load_splits
 from mgca.report.timelines import draw_timelines
 from mgca.run.workspace import Workspace
 from mgca.scoring.evaluator import Evaluator
-from stages.support.running import run
 
 
 def timelines(params: Params, work: Workspace) -> None:
     evaluator = Evaluator(work, load_splits(work.splits)[0])
     draw_timelines(evaluator, params.timelines, params.declared.timelines.videos, work.timelines)
-
-
-if __name__ == "__main__":
-    run(timelines)

@@ -10,7 +10,6 @@ from mgca.run.workspace import Workspace
 from mgca.training.detector import DetectorTraining
 from mgca.training.sizing import print_sizes, sized
 from mgca.training.training_set import training_set_of
-from stages.support.running import run
 
 
 def train(params: Params, work: Workspace, group: str) -> None:
@@ -22,9 +21,5 @@ def train(params: Params, work: Workspace, group: str) -> None:
         for name, model in params.models[group].items()
     }
     if any(model.auto for model in params.models[group].values()):
-        print_sizes([(one.model, one.training_set) for one in outputs.values()])
+        print_sizes([(job.model, job.training_set) for job in outputs.values()])
     build(outputs, work.store, "detectors", "epoch", pool_for(params.declared))
-
-
-if __name__ == "__main__":
-    run(train)

@@ -1,4 +1,4 @@
-"""A stand-in for NVIDIA's driver, and jobs that report what their worker was given. None of it loads torch.
+"""Fake GPUs, and a job that reports what its worker was given. Importing this does not import torch.
 
 As a program, it is `mgca` on a machine with two GPUs that torch can use, and a third that it cannot.
 """
@@ -8,57 +8,60 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
-from uuid import UUID
 
-from mgca.allowance import usable_threads
+from mgca.resources import usable_threads
 
 GIB = 2**30
+WHEEL = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
 
 
 def card(name="H100", capability=(9, 0), total=80 * GIB, free=79 * GIB, mode=0, kind="GPU"):
     return SimpleNamespace(**locals())
 
 
-def libraries(cards, version=13000, status=0):
-    """CUDA's and NVML's functions, as cuda.h and nvml.h declare them. There is none to open a context."""
+def install(patch, cards, driver=13000, status=0, cuda="13.0", wheel=WHEEL, order=None):
+    """Fake NVML and torch.cuda with `patch(object, name, value)`. CUDA shows the cards listed in `order`."""
+    import pynvml
+    import torch
 
-    def writing(value_of):
-        def function(answer, *arguments):
-            answer[0] = value_of(*arguments)
-            return 0
+    visible = range(len(cards)) if order is None else order
 
-        return function
+    def init():
+        if status:
+            raise pynvml.NVMLError(status)
 
-    def get_name(buffer, _, device):
-        buffer.value = cards[device].name.encode()
+    def handle_by_uuid(uuid):
+        kind, _, index = uuid.partition("-")
+        if cards[int(index)].kind != kind:
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_FOUND)
+        return cards[int(index)]
 
-    def get_handle(name, handle):
-        known = {f"{one.kind}-{UUID(int=index)}".encode(): index + 1 for index, one in enumerate(cards)}
-        handle[0] = known.get(name)
-        return 0 if name in known else 6
+    def memory_info(handle):
+        if handle.free is None:
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+        return handle
 
-    def get_memory(handle, memory):
-        one = cards[handle.value - 1]
-        memory[:2] = one.total, one.free or 0
-        return 4 if one.free is None else 0
+    def properties(index):
+        gpu = cards[visible[index]]
+        major, minor = gpu.capability
+        return SimpleNamespace(
+            name=gpu.name, major=major, minor=minor, uuid=visible[index], total_memory=gpu.total
+        )
 
-    def attribute(number, device):
-        return dict(zip((20, 75, 76), (cards[device].mode, *cards[device].capability), strict=True))[number]
-
-    cuda = SimpleNamespace(
-        cuInit=lambda _: status,
-        cuDriverGetVersion=writing(lambda: version),
-        cuDeviceGetCount=writing(lambda: len(cards)),
-        cuDeviceGet=writing(lambda index: index),
-        cuDeviceGetName=get_name,
-        cuDeviceGetAttribute=writing(attribute),
-        cuDeviceGetUuid_v2=writing(lambda device: tuple(UUID(int=device).bytes)),
-        cuDeviceTotalMem_v2=writing(lambda device: cards[device].total),
-    )
-    nvml = SimpleNamespace(
-        nvmlInit_v2=lambda: 0, nvmlDeviceGetHandleByUUID=get_handle, nvmlDeviceGetMemoryInfo=get_memory
-    )
-    return lambda name: cuda if "cuda" in name else nvml
+    patch(pynvml, "nvmlInit", init)
+    patch(pynvml, "nvmlSystemGetCudaDriverVersion", lambda: driver)
+    patch(pynvml, "nvmlDeviceGetCount", lambda: len(cards))
+    patch(pynvml, "nvmlDeviceGetHandleByIndex", lambda index: cards[index])
+    patch(pynvml, "nvmlDeviceGetHandleByUUID", handle_by_uuid)
+    patch(pynvml, "nvmlDeviceGetName", lambda handle: handle.name)
+    patch(pynvml, "nvmlDeviceGetCudaComputeCapability", lambda handle: handle.capability)
+    patch(pynvml, "nvmlDeviceGetComputeMode", lambda handle: handle.mode)
+    patch(pynvml, "nvmlDeviceGetMemoryInfo", memory_info)
+    patch(torch.version, "cuda", cuda)
+    patch(torch.cuda, "is_available", lambda: not status and cuda and driver // 1000 >= int(float(cuda)))
+    patch(torch.cuda, "device_count", lambda: len(visible))
+    patch(torch.cuda, "get_device_properties", properties)
+    patch(torch.cuda, "get_arch_list", lambda: wheel)
 
 
 _first_seen = {}
@@ -97,10 +100,9 @@ class Report:
 
 
 if __name__ == "__main__":
-    from mgca import allowance, devices, nvidia
+    from mgca import resources
     from mgca.cli.main import main
 
-    nvidia._library = libraries([card("V100", (7, 0)), card(free=13 * GIB), card()])
-    devices._obstacle = lambda gpu: "it is too old." if gpu.name == "V100" else None
-    allowance.usable_memory = lambda: 64 * GIB
+    install(setattr, [card("V100", (7, 0)), card(free=13 * GIB), card()])
+    resources.usable_memory = lambda: 64 * GIB
     main()

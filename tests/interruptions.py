@@ -11,7 +11,7 @@ from cluster import wait_for
 
 
 def _kill_a_worker(dvc, stage):
-    workers = [one for one in stage.children() if "resource_tracker" not in " ".join(one.cmdline())]
+    workers = [child for child in stage.children() if "resource_tracker" not in " ".join(child.cmdline())]
     (workers or [stage])[-1].kill()
 
 
@@ -48,9 +48,9 @@ def _survivors(session):
 
 
 def interrupt(project, way, when, *command):
-    """Strike once `when(name, seconds)` holds of the running stage, and wait for every process to end.
+    """Interrupt once `when(name, seconds)` is true for the running stage, and wait for every process to end.
 
-    Returns the stage that was struck, or None if the run ended first, and the output.
+    Returns the stage that was interrupted, or None if the run ended first, and the output.
     """
     with project.start("dvc", *command or ["repro"]) as dvc, ThreadPoolExecutor(1) as reader:
         output, struck, first_seen = reader.submit(dvc.stdout.read), None, {}
@@ -58,7 +58,7 @@ def interrupt(project, way, when, *command):
             time.sleep(0.02)
             with suppress(psutil.NoSuchProcess):
                 if stage := running_stage(dvc):
-                    name = " ".join(stage.cmdline()[2:]).removeprefix("stages.")
+                    name = " ".join(stage.cmdline()[3:])
                     if name and when(name, time.monotonic() - first_seen.setdefault(name, time.monotonic())):
                         WAYS[way](dvc, stage)
                         struck = name

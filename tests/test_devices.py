@@ -5,63 +5,64 @@ import weakref
 from pathlib import Path
 from types import SimpleNamespace
 
+import pynvml
 import pytest
 import torch
 from cluster import running_nodes
-from fake_gpus import GIB, Report, card, libraries
+from fake_gpus import GIB, Report, card, install
 
-from mgca import allowance, devices, nvidia
+from mgca import devices, resources
 from mgca.config.settings import Compute
-from mgca.devices import find_devices, seeing_only, usable_gpus
+from mgca.devices import Gpu, find_devices, usable_gpus, visibility_variables
 from mgca.errors import InputError
-from mgca.nvidia import Gpu
 from mgca.run import cluster, local
-from mgca.run.job import Worker, perform
+from mgca.run.job import Worker, run_job
 from mgca.run.local import LocalPool
 from mgca.run.pools import pool_for
 
-WHEEL = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
 V100 = card("V100", (7, 0))
 
 
 @pytest.fixture(autouse=True)
 def fresh(monkeypatch):
-    monkeypatch.setattr(devices, "_said", set())
-    for name in [*allowance.THREAD_VARIABLES, "OMP_THREAD_LIMIT"]:
+    monkeypatch.setattr(devices, "_printed", set())
+    for name in [*resources.THREAD_VARIABLES, "OMP_THREAD_LIMIT"]:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, Path(__file__).parents[:2])))
 
 
 @pytest.fixture
 def machine(monkeypatch):
-    def install(cards, driver=13000, status=0, cuda="13.0", wheel=WHEEL, cores=16, memory=128):
-        monkeypatch.setattr(nvidia, "_library", libraries(cards, driver, status))
-        monkeypatch.setattr(torch.version, "cuda", cuda)
-        monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-        monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: wheel)
+    def set_up(cards, cores=16, memory=128, **options):
+        install(monkeypatch.setattr, cards, **options)
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
         monkeypatch.setattr(local, "usable_cores", lambda: cores)
         monkeypatch.setattr(local, "usable_memory", lambda: memory * GIB)
 
-    return install
+    return set_up
 
 
 def pool_of(cores_each=1, device="auto", workers=None, cluster=None):
     return pool_for(Compute(device=device, workers=workers, cluster=cluster), cores_each)()
 
 
-def test_the_driver_tells_what_is_free_or_else_all_the_memory(machine):
-    machine([card(free=5), card(free=7, kind="MIG"), card("T4", (7, 5), total=2**34, free=None, mode=3)])
-    assert usable_gpus("auto") == [
-        Gpu(0, "H100", 5, (9, 0)),
-        Gpu(1, "H100", 7, (9, 0)),
-        Gpu(2, "T4", 2**34, (7, 5), is_exclusive=True),
-    ]
+def test_a_gpu_reports_its_free_memory_or_else_its_total(machine):
+    machine([card(free=5), card(free=7, kind="MIG"), card("T4", (7, 5), total=9, free=None, mode=3)])
+    assert usable_gpus("auto") == [Gpu(0, "H100", 5), Gpu(1, "H100", 7), Gpu(2, "T4", 9, is_exclusive=True)]
+
+
+def test_gpus_are_those_that_cuda_shows_in_its_order(machine, monkeypatch, capsys):
+    machine([card(free=5), V100, card(free=7)], order=[2, 0])
+    assert usable_gpus("auto") == [Gpu(0, "H100", 7), Gpu(1, "H100", 5)]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert usable_gpus("auto") == []
+    assert not capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
     ("gpu", "others", "message"),
     [
-        (card(), {"driver": 12040}, r"driver runs CUDA 12, and this torch needs 13\.0\. Install the cu126"),
+        (card(), {"driver": 12040}, r"cannot start CUDA 13\.0\. Install the cu126"),
         (card(), {"driver": 11080}, "Update the NVIDIA driver"),
         (card("B200", (10, 0)), {"driver": 12080}, "Update the NVIDIA driver"),
         (V100, {}, r"V100 cannot be used: .* capability 7\.0\. Install the cu126"),
@@ -69,7 +70,7 @@ def test_the_driver_tells_what_is_free_or_else_all_the_memory(machine):
         (card("K80", (3, 7)), {"driver": 11040}, "No build of torch supports it"),
         (card(), {"cuda": None}, r"built without CUDA\. Install the cu130"),
         (V100, {"cuda": None}, r"built without CUDA\. Install the cu126"),
-        (card(), {"status": 803}, "driver fails with CUDA error 803"),
+        (card(), {"status": pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH}, "driver fails .* mismatch"),
     ],
 )
 def test_an_unusable_gpu_is_a_warning_under_auto_and_an_error_under_cuda(
@@ -85,14 +86,21 @@ def test_an_unusable_gpu_is_a_warning_under_auto_and_an_error_under_cuda(
 
 
 @pytest.mark.parametrize("capability", [(7, 5), (8, 9), (10, 3), (12, 1), (13, 0)])
-def test_a_gpu_needs_no_kernels_of_its_very_own(capability, machine, capsys):
+def test_a_gpu_can_use_the_kernels_of_an_earlier_one(capability, machine, capsys):
     machine([card("Some GPU", capability)])
     assert find_devices("auto") == ["cuda:0"]
     assert capsys.readouterr().err == "Device: Some GPU\n"
 
 
-@pytest.mark.parametrize(("status", "choice"), [(100, "auto"), (34, "auto"), (803, "cpu")])
-def test_no_gpu_or_no_wish_for_one_gets_no_warning(status, choice, machine, capsys):
+@pytest.mark.parametrize(
+    ("status", "choice"),
+    [
+        (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, "auto"),
+        (pynvml.NVML_ERROR_DRIVER_NOT_LOADED, "auto"),
+        (pynvml.NVML_ERROR_UNKNOWN, "cpu"),
+    ],
+)
+def test_no_driver_or_choosing_the_cpu_gives_no_warning(status, choice, machine, capsys):
     machine([V100], status=status)
     assert find_devices(choice) == ["cpu"]
     assert capsys.readouterr().err == "Device: CPU\n"
@@ -112,7 +120,7 @@ def test_a_choice_of_gpus_is_narrowed_and_never_widened(visible, indices, expect
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if visible:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    assert seeing_only(indices) == {"CUDA_VISIBLE_DEVICES": expected}
+    assert visibility_variables(indices) == {"CUDA_VISIBLE_DEVICES": expected}
 
 
 @pytest.mark.parametrize(
@@ -141,7 +149,7 @@ def test_each_worker_sees_its_own_gpu_and_all_cores_feed_them(machine, monkeypat
         ("GPU-large", "cuda:0", 0.5),
         ("GPU-small", "cuda:0", 1),
     ]
-    assert sorted(one.threads for one in seen) == [4, 5, 5]
+    assert sorted(one.threads for one in seen) == [5, 5, 5]
     assert "Device: H100, T4, up to 3 at a time\n" in capfd.readouterr().err
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "GPU-old,GPU-large,GPU-small"
 
@@ -162,6 +170,7 @@ def test_jobs_that_overfill_a_gpu_carry_on_with_fewer_workers(machine, tmp_path)
         "cuDNN error: CUDNN_STATUS_ALLOC_FAILED",
         "cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
         "cuDNN Frontend error: err: CUDA_ERROR_OUT_OF_MEMORY",
+        "[ONNXRuntimeError] : 6 : RUNTIME_EXCEPTION : std::bad_alloc",
     ],
 )
 def test_every_library_s_lack_of_memory_gets_the_message(message):
@@ -169,9 +178,9 @@ def test_every_library_s_lack_of_memory_gets_the_message(message):
         raise RuntimeError(text)
 
     with pytest.raises(InputError, match="Out of memory on cuda:0"):
-        perform(lambda _: job(message), Worker("cuda:0"))
+        run_job(lambda _: job(message), Worker("cuda:0"))
     with pytest.raises(RuntimeError):
-        perform(lambda _: job("cuDNN error: CUDNN_STATUS_BAD_PARAM"), Worker("cuda:0"))
+        run_job(lambda _: job("cuDNN error: CUDNN_STATUS_BAD_PARAM"), Worker("cuda:0"))
 
 
 def test_a_job_that_ran_out_of_memory_holds_none():
@@ -182,7 +191,7 @@ def test_a_job_that_ran_out_of_memory_holds_none():
         raise RuntimeError(f"CUDA out of memory, beside {len(tensor)} values")
 
     with pytest.raises(InputError) as in_flight:
-        perform(job, Worker("cuda:0"))
+        run_job(job, Worker("cuda:0"))
     assert in_flight.value and not held
 
 
@@ -200,21 +209,22 @@ def test_the_cpu_needs_no_torch_and_its_workers_see_no_gpu(tmp_path):
 import sys
 from pathlib import Path
 from fake_gpus import Report
-from mgca import devices, nvidia
+import pynvml
+from mgca import devices
 from mgca.config.settings import Compute
 from mgca.run.pools import pool_for
 
 if __name__ == "__main__":
     pool = pool_for(Compute(device="cpu", workers=1, cluster=None))()
     [seen] = pool.run([Report(Path("begun"), 0)], "jobs", "job")
-    nvidia._CUDA = "no-such-driver"
+    pynvml.nvmlDeviceGetCount = lambda: 0
     print(seen.device, seen.visible, *devices.find_devices("auto"), "torch" in sys.modules)
 """
     assert run_script(tmp_path, script) == ["cpu -1 cpu False"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
-def test_workers_are_forked_only_until_openmp_starts_and_sum_the_same_either_way(tmp_path):
+def test_after_openmp_starts_only_single_threaded_workers_are_forked_and_sums_stay_the_same(tmp_path):
     script = """
 import torch
 from mgca.run import local
@@ -228,14 +238,14 @@ class Sum:
 
 if __name__ == "__main__":
     local.usable_cores = lambda: 3
-    print(*local.LocalPool(1).run([Sum()], "jobs", "job")[0])
-    torch.set_num_threads(3)
-    print(*Sum()(None))
-    print(*local.LocalPool(1).run([Sum()], "jobs", "job")[0])
+    for threads in (1, 3):
+        torch.set_num_threads(threads)
+        print(Sum()(None)[2])
+    for workers in (3, 1):
+        print(*local.LocalPool(workers).run([Sum()], "jobs", "job")[0])
 """
-    forked, here, spawned = (line.split() for line in run_script(tmp_path, script))
-    assert forked == here == ["True", "3", here[2]]
-    assert spawned == ["False", "3", here[2]]
+    one_thread, three_threads, forked, spawned = run_script(tmp_path, script)
+    assert (forked, spawned) == (f"True 1 {one_thread}", f"False 3 {three_threads}")
 
 
 @pytest.mark.parametrize(
@@ -253,11 +263,13 @@ if __name__ == "__main__":
     ],
 )
 def test_a_cluster_s_jobs_spread_over_its_gpus_and_cores(nodes, cores_each, jobs, expected, monkeypatch):
-    offers = [dict(zip(("CPU", "GPU", "mgca_seats"), node, strict=True), memory=128 * GIB) for node in nodes]
+    offers = [
+        dict(zip(("CPU", "GPU", cluster.GPU_CAPACITY), node, strict=True), memory=128 * GIB) for node in nodes
+    ]
     ray = SimpleNamespace(nodes=lambda: [{"Alive": True, "Resources": one} for one in offers])
     monkeypatch.setattr(cluster, "_connect", lambda _: ray)
     pool = pool_of(cores_each, cluster="127.0.0.1:1")
-    needs = pool._needs(jobs)
+    needs = pool._job_resources(jobs)
     assert (pool.workers, needs["num_cpus"], needs["num_gpus"]) == expected
 
 
@@ -266,12 +278,12 @@ def test_a_ray_worker_that_is_handed_another_gpu_runs_the_job_in_a_new_process(t
 import os, pickle
 from pathlib import Path
 from fake_gpus import Report
-from mgca.run.ray_worker import run_job
+from mgca.run.cluster import run_on_node
 
 if __name__ == "__main__":
     for gpu in "0010":
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
-        seen = run_job(pickle.dumps(Report(Path("begun"), 0)), 0.5, 1, "ticks", [gpu])
+        seen = run_on_node(pickle.dumps(Report(Path("begun"), 0)), 0.5, 1, "ticks", [gpu])
         print(seen.first_seen, seen.process == os.getpid())
 """
     assert run_script(tmp_path, script) == ["0 True", "0 True", "1 False", "0 True"]
@@ -329,8 +341,8 @@ from mgca.devices import usable_gpus
 
 for gpu in usable_gpus("cuda"):
     own = torch.cuda.get_device_properties(gpu.index)
-    assert (gpu.name, gpu.capability) == (own.name, (own.major, own.minor))
-    assert 0 < gpu.memory < 1.05 * own.total_memory
+    assert gpu.name == own.name
+    assert 0 < gpu.memory <= own.total_memory
     print(torch._C._cuda_hasPrimaryContext(gpu.index))
 """
     assert set(run_script(tmp_path, script)) == {"False"}

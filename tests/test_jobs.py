@@ -6,16 +6,16 @@ from types import SimpleNamespace
 import proclimits
 import pytest
 
-from mgca import allowance
+from mgca import resources
 from mgca.errors import InputError, exit_on_bad_input
 from mgca.run import local
-from mgca.run.job import Worker, perform
+from mgca.run.job import Worker, run_job
 from mgca.run.local import LocalPool
 
 
 @pytest.fixture(autouse=True)
 def no_stated_limits(monkeypatch):
-    for name in [*allowance.THREAD_VARIABLES, "OMP_THREAD_LIMIT", *(n for n in os.environ if "SLURM" in n)]:
+    for name in [*resources.THREAD_VARIABLES, "OMP_THREAD_LIMIT", *(n for n in os.environ if "SLURM" in n)]:
         monkeypatch.delenv(name, raising=False)
 
 
@@ -91,7 +91,7 @@ def test_a_worker_has_no_more_threads_than_the_user_allows(name, value, threads,
 )
 def test_workers_stay_within_a_container_s_or_slurm_s_limits(quota, gibibytes, slurm, workers, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(32), raising=False)
-    monkeypatch.setattr(allowance.psutil, "virtual_memory", lambda: SimpleNamespace(total=2**40))
+    monkeypatch.setattr(resources.psutil, "virtual_memory", lambda: SimpleNamespace(total=2**40))
     monkeypatch.setattr(proclimits, "get_cpu_limit", lambda: quota)
     budget = gibibytes and SimpleNamespace(limit=gibibytes * 2**30)
     monkeypatch.setattr(proclimits, "get_memory_budget", lambda: budget)
@@ -124,4 +124,4 @@ def test_running_out_of_memory_names_the_params_to_lower():
     import torch  # not at the top, where every spawned worker would wait for it
 
     with pytest.raises(InputError, match="Out of memory on cpu"):
-        perform(lambda _: torch.empty(2**50), Worker())
+        run_job(lambda _: torch.empty(2**50), Worker())

@@ -12,9 +12,9 @@ from mgca.decoding.decode import as_read
 from mgca.errors import InputError
 from mgca.features.keys import video_inputs
 from mgca.io.storage import ARRAY
-from mgca.run import meaning
-from mgca.run.here import ThisProcess
-from mgca.run.meaning import code_digest, forget_code
+from mgca.run import code_hash
+from mgca.run.code_hash import code_digest, forget_code
+from mgca.run.job import ThisProcess
 from mgca.run.reuse import Store, build, key_of, key_of_recipe
 
 FILES = {
@@ -60,7 +60,8 @@ def unrelated():
 
 
 @pytest.fixture(autouse=True)
-def fresh_code():
+def fresh_code(tmp_path, monkeypatch):
+    monkeypatch.setenv("MGCA_CACHE", str(tmp_path / "cache"))
     forget_code()
     yield
     forget_code()
@@ -102,7 +103,7 @@ def edit(path, old, new):
         ("page.html", "p", "b", True),
     ],
 )
-def test_code_is_keyed_by_what_it_means(file, old, new, matters, tmp_path, monkeypatch):
+def test_only_an_edit_to_reachable_code_changes_its_hash(file, old, new, matters, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, text in FILES.items():
         (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
@@ -110,6 +111,18 @@ def test_code_is_keyed_by_what_it_means(file, old, new, matters, tmp_path, monke
     before = code_digest("toy.job.Job")
     edit(tmp_path / "toy" / file, old, new)
     assert (code_digest("toy.job.Job") != before) == matters
+
+
+def test_a_later_process_takes_the_hash_from_the_cache_and_survives_a_damaged_one(tmp_path, monkeypatch):
+    path = "mgca.run.job.Worker"
+    first = code_digest(path)
+    [file] = (tmp_path / "cache").iterdir()
+    file.write_text("{")
+    forget_code()
+    assert code_digest(path) == first
+    forget_code()
+    monkeypatch.setattr(code_hash, "_compute_hash", None)
+    assert code_digest(path) == first
 
 
 def job_keys():
@@ -143,7 +156,7 @@ def job_keys():
 )
 def test_an_edit_to_mgca_redoes_just_its_jobs(file, old, new, redone, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "mgca", tmp_path / "mgca", ignore=shutil.ignore_patterns("__pycache__"))
-    monkeypatch.setattr(meaning, "_LIBRARY", tmp_path)
+    monkeypatch.setattr(code_hash, "_LIBRARY", tmp_path)
     before = job_keys()
     edit(tmp_path / "mgca" / file, old, new)
     assert {job for job, key in job_keys().items() if key != before[job]} == redone
@@ -176,7 +189,7 @@ def test_equal_recipes_are_made_once_and_kept(tmp_path, capsys):
     assert [ARRAY.about(tmp_path / f"{name}.safetensors")["value"] for name in "abcd"] == [4, 4, 4, 9]
 
 
-class Fickle(Square):
+class ChangingInputs(Square):
     def inputs(self):
         return os.urandom(8).hex()  # as when a worker imports other code than its stage did
 
@@ -184,7 +197,7 @@ class Fickle(Square):
 def test_nothing_is_stored_under_a_key_that_its_worker_disagrees_with(tmp_path):
     with pytest.raises(InputError, match="changed during this run"):
         build(
-            {tmp_path / "a.safetensors": Fickle(2)},
+            {tmp_path / "a.safetensors": ChangingInputs(2)},
             Store(tmp_path),
             "squares",
             "job",

@@ -5,8 +5,8 @@ import yaml
 from builders import ROOT, params, raw_params
 
 from mgca.run.reuse import key_of
-from stages.support import overrides
-from stages.support.inputs import settings_of_stages
+from stages.support import experiments
+from stages.support.inputs import stage_names, stage_settings
 
 SHIPPED = raw_params()
 SCORING = {"evaluate", "sweep", "diagnose", *(f"table@{name}" for name in SHIPPED["tables"])}
@@ -17,7 +17,8 @@ TRAIN, PROJECT, INFER = (
 
 
 def keys(changes):
-    return {stage: key_of(settings) for stage, settings in settings_of_stages(params(changes)).items()}
+    changed = params(changes)
+    return {stage: key_of(stage_settings(stage, changed)) for stage in stage_names(changed)}
 
 
 @pytest.mark.parametrize(
@@ -73,12 +74,13 @@ def test_every_stage_depends_on_its_own_inputs_and_on_no_list_of_code():
 )
 def test_a_change_that_this_run_would_not_read_is_found(changes, advice, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(overrides, "git", lambda *_: yaml.safe_dump(SHIPPED))
+    monkeypatch.setattr(experiments, "git", lambda *_: yaml.safe_dump(SHIPPED))
     (tmp_path / "params.yaml").write_text(yaml.safe_dump(now := raw_params(changes)))
-    assert [advice in message for message in overrides.idle_changes(now["dataset"])] == [True] * bool(advice)
+    messages = experiments.ineffective_changes(now["dataset"])
+    assert [advice in message for message in messages] == [True] * bool(advice)
 
 
-def test_dvc_reports_to_no_one():
+def test_dvc_analytics_and_update_checks_are_off():
     config = (ROOT / ".dvc" / "config").read_text()
     assert "analytics = false" in config
     assert "check_update = false" in config

@@ -1,4 +1,4 @@
-"""`mgca init`"""
+"""`mgca init`: copy the library and the DVC pipeline into a new git repository."""
 
 import shutil
 import subprocess
@@ -28,16 +28,14 @@ def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
 
 
 def _first_commit(folder: Path, paths: list[str]) -> None:
-    """DVC's experiments start from a commit."""
-    author = (
-        []
-        if _git(folder, "var", "GIT_AUTHOR_IDENT").returncode == 0
-        else ["-c", "user.name=mgca", "-c", "user.email="]
-    )
+    """Commit the files, since DVC's experiments start from a commit."""
+    has_author = _git(folder, "var", "GIT_AUTHOR_IDENT").returncode == 0
+    author = [] if has_author else ["-c", "user.name=mgca", "-c", "user.email="]
     for step in (["init"], ["add", "--", *paths], [*author, "commit", "--message=Start an mgca project"]):
-        if (done := _git(folder, *step)).returncode:
+        result = _git(folder, *step)
+        if result.returncode:
             raise InputError(
-                f"The files are in {folder}, but git failed: {done.stderr.strip()}\nCommit them yourself."
+                f"The files are in {folder}, but git failed: {result.stderr.strip()}\nCommit them yourself."
             )
 
 
@@ -45,18 +43,15 @@ def run(args: Namespace) -> None:
     folder, library = args.folder, Path(mgca.__file__).parent
     root = shipped_root()
     sources = {"mgca": library, "params.yaml": SHIPPED_PARAMS} | {name: root / name for name in PROJECT_FILES}
-    if taken := [name for name in (*sources, ".git") if (folder / name).exists()]:
-        raise InputError(f"{folder} already holds {', '.join(taken)}. Give a new folder.")
+    if existing := [name for name in (*sources, ".git") if (folder / name).exists()]:
+        raise InputError(f"{folder} already holds {', '.join(existing)}. Give a new folder.")
     if not shutil.which("git"):
         raise InputError("DVC needs git, which is not installed. Install it first.")
+    ignore = shutil.ignore_patterns("__pycache__", "*.lock", "*.code", PACKED)
     for name, source in sources.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         if source.is_dir():
-            shutil.copytree(
-                source,
-                folder / name,
-                ignore=shutil.ignore_patterns("__pycache__", "*.lock", "*.code", PACKED),
-            )
+            shutil.copytree(source, folder / name, ignore=ignore)
         else:
             shutil.copyfile(source, folder / name)
     _first_commit(folder, list(sources))

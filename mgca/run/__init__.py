@@ -1,1 +1,1 @@
-"""Jobs: where they run, and when a stored result stands in for one."""
+"""Run jobs on local workers or a Ray cluster, and reuse their stored results."""

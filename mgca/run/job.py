@@ -1,10 +1,11 @@
-"""What a job is, and what it gets from the pool that runs it."""
+"""The interfaces of a job and of a pool that runs jobs, and the simplest pool, which has no workers."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from mgca.errors import InputError, is_out_of_memory
+from mgca.progress import progress_bar
 
 Result = TypeVar("Result")
 Result_co = TypeVar("Result_co", covariant=True)
@@ -13,30 +14,31 @@ Result_co = TypeVar("Result_co", covariant=True)
 @dataclass(frozen=True)
 class Worker:
     device: str = "cpu"
-    tick: Callable[[], None] = lambda: None  # to call after each unit of work
-    share: float = 1  # of the device's memory, beside the other workers on it
+    tick: Callable[[], object] = lambda: None  # advances the progress bar by one unit
+    share: float = 1  # the fraction of the device's memory that the job may use
 
 
 class Job(Protocol[Result_co]):
-    """It must pickle, and be safe to run again after an interruption."""
+    """A job must be picklable, and safe to run again after an interruption."""
 
     @property
-    def ticks(self) -> int: ...
+    def ticks(self) -> int:
+        """The number of times that the job calls `worker.tick`."""
 
     def __call__(self, worker: Worker) -> Result_co: ...
 
 
 class OutOfMemory(InputError):
-    """A job's. It may fit beside fewer others."""
+    """A job ran out of memory. It may fit if fewer jobs run at once."""
 
 
-def perform(job: Job[Result], worker: Worker) -> Result:
+def run_job(job: Job[Result], worker: Worker) -> Result:
     try:
         return job(worker)
-    except (MemoryError, RuntimeError) as error:
+    except Exception as error:
         if not is_out_of_memory(error):
             raise
-    # Outside the handler, or the first error's traceback would keep the job's tensors on the device.
+    # This is raised outside the handler, so that no traceback keeps the job's tensors alive.
     fix = "Lower `workers`, `batch_size` or `crop_steps` in params.yaml."
     raise OutOfMemory(f"Out of memory on {worker.device}. {fix}")
 
@@ -44,7 +46,19 @@ def perform(job: Job[Result], worker: Worker) -> Result:
 class Pool(Protocol):
     @property
     def workers(self) -> int:
-        """How many jobs run at once."""
+        """The number of jobs that run at once."""
 
     def run(self, jobs: Sequence[Job[Result]], title: str, unit: str) -> list[Result]:
-        """The jobs' results, in order."""
+        """Run the jobs under a progress bar, and return their results in order."""
+
+
+@dataclass(frozen=True)
+class ThisProcess:
+    """A pool that runs the jobs one after another in the calling process."""
+
+    device: str
+    workers: int = 1
+
+    def run(self, jobs: Sequence[Job[Result]], title: str, unit: str) -> list[Result]:
+        with progress_bar(title, sum(job.ticks for job in jobs), unit) as bar:
+            return [run_job(job, Worker(self.device, bar.update)) for job in jobs]

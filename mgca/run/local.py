@@ -1,49 +1,57 @@
-"""Jobs on a pool of processes that share this machine's cores or GPUs."""
+"""Run jobs on a pool of worker processes that share this machine's cores, memory and GPUs."""
 
+import math
 import multiprocessing
 import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import cycle, islice
 from multiprocessing.sharedctypes import Synchronized
 
-import psutil
 from threadpoolctl import threadpool_limits
 
-from mgca.allowance import THREAD_VARIABLES, usable_cores, usable_memory, usable_threads
-from mgca.devices import become_worker, say_once, seeing_only
+from mgca.devices import Gpu, print_once, visibility_variables
 from mgca.errors import InputError
-from mgca.nvidia import Gpu
 from mgca.progress import progress_bar
-from mgca.run.job import Job, OutOfMemory, Result, Worker, perform
-from mgca.run.sharing import limit_torch, room_for_workers, seats_on
+from mgca.resources import (
+    THREAD_VARIABLES,
+    collect_garbage_rarely,
+    usable_cores,
+    usable_memory,
+    usable_threads,
+)
+from mgca.run.code_hash import forget_code
+from mgca.run.job import Job, OutOfMemory, Result, Worker, run_job
+
+WORKER_BYTES = 3 * 2**30
+_WORKER_GPU_BYTES = 6 * 2**30  # enough for a CUDA context, a training of the paper's size, and its features
+
+_worker = Worker()  # Each worker process sets this when it starts.
 
 
-@dataclass(frozen=True)
-class _Seat:
-    """What one worker gets."""
-
-    gpu: Gpu | None
-    share: float
-    threads: int
+def gpu_capacity(gpu: Gpu) -> int:
+    """Return how many workers fit on the GPU. A single worker would leave it idle for most of a step."""
+    return 1 if gpu.is_exclusive else max(1, gpu.memory // _WORKER_GPU_BYTES)
 
 
-_worker, _threads = Worker(), 1
+def count_workers(cores: int, memory: int, cores_each: int, gpu_capacities: Sequence[int]) -> int:
+    """Allow a worker for each `cores_each` cores, or more if a GPU would stand idle, as memory permits."""
+    by_cores = max(cores // cores_each, min(len(gpu_capacities), cores))
+    return max(1, min(by_cores, memory // WORKER_BYTES, sum(gpu_capacities) or by_cores))
 
 
-def _increment(counter: "Synchronized[int]") -> int:
-    with counter.get_lock():
-        counter.value += 1
-        return counter.value
+def limit_torch(threads: int) -> None:
+    """Set torch's number of threads, in case it was imported before the environment was set."""
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(threads)
 
 
-def end_with_parent() -> None:
+def exit_with_parent() -> None:
     def watch() -> None:
         parent = multiprocessing.parent_process()
         assert parent is not None
@@ -53,108 +61,103 @@ def end_with_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _start_worker(seats: Sequence[_Seat], started: "Synchronized[int]", ticks: "Synchronized[int]") -> None:
-    def tick() -> None:
-        _increment(ticks)
-
-    global _worker, _threads
-    seat = seats[_increment(started) - 1]
-    _worker, _threads = Worker("cuda:0" if seat.gpu else "cpu", tick, seat.share), seat.threads
-    visible = seeing_only([seat.gpu.index] if seat.gpu else [])
-    become_worker(visible | dict.fromkeys(THREAD_VARIABLES, str(seat.threads)))
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    end_with_parent()
+def _increment(counter: "Synchronized[int]") -> int:
+    with counter.get_lock():
+        counter.value += 1
+        return counter.value
 
 
-def _run(job: Job[Result]) -> Result:
-    limit_torch(_threads)
-    return perform(job, _worker)
+def _start_worker(gpus: list[Gpu], started: "Synchronized[int]", ticks: "Synchronized[int]") -> None:
+    """Set up a new worker process. `gpus` lists one GPU for each worker, and is empty on the CPU."""
+    global _worker
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles Ctrl-C.
+    exit_with_parent()
+    collect_garbage_rarely()
+    forget_code()  # A forked worker must notice edits to the modules that it has yet to import.
+    gpu = gpus[_increment(started) - 1] if gpus else None
+    # The other GPUs are hidden, since torch's optimizers open a context on the first visible one.
+    os.environ.update(visibility_variables([gpu.index] if gpu else []))
+    share = 1 / gpus.count(gpu) if gpu else 1
+    _worker = Worker("cuda:0" if gpu else "cpu", lambda: _increment(ticks), share)
+
+
+def _run_in_worker(job: Job[Result], threads: int) -> Result:
+    limit_torch(threads)
+    return run_job(job, _worker)
 
 
 @contextmanager
-def _threads_of_children(threads: int) -> Iterator[None]:
-    """For the libraries that they load, or inherit, before any code of ours runs."""
-    before = {name: os.environ.get(name) for name in THREAD_VARIABLES}
-    os.environ.update(dict.fromkeys(before, str(threads)))
+def _limit_child_threads(threads: int) -> Iterator[None]:
+    """Limit the libraries that a child process inherits, or loads before any of our code runs."""
+    saved = {name: os.environ[name] for name in THREAD_VARIABLES if name in os.environ}
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))
     try:
         with threadpool_limits(threads):
             yield
     finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
+        for name in THREAD_VARIABLES:
+            del os.environ[name]
+        os.environ.update(saved)
 
 
-def _has_one_thread() -> bool:
-    """A forked child would wait for ever on any other, such as OpenMP's. OpenBLAS ends its own at a fork."""
-    if threading.active_count() > 1:
-        return False
-    if not (child := os.fork()):
-        os._exit(0)
-    os.waitpid(child, 0)
-    return psutil.Process().num_threads() == 1
+def _can_fork(threads: int) -> bool:
+    """Forking saves each worker the imports. But torch's CUDA state and OpenMP threads do not survive it."""
+    torch = sys.modules.get("torch")
+    return sys.platform == "linux" and (torch is None or (threads == 1 and not torch.cuda.is_initialized()))
 
 
 class LocalPool:
-    """Without `workers`, there are as many as there is room for, and fewer if they overfill a GPU."""
+    """If `workers` is None, the pool takes as many as fit, and halves them if a GPU runs out of memory."""
 
-    def __init__(
-        self, workers: int | None, gpus: Sequence[Gpu] = (), cores_each: int = 1, fork: bool = False
-    ) -> None:
-        """Where it is safe, a fork spares each worker the imports. `fork` says that it is for these jobs."""
-        self._gpus, self._cores_each, self._fork, self._is_stated = gpus, cores_each, fork, bool(workers)
-        seats = [seats_on(gpu) for gpu in gpus]
-        self._turns = [gpu for turn in range(max(seats, default=0)) for gpu in gpus if turn < seats_on(gpu)]
-        self.workers = workers or room_for_workers(usable_cores(), usable_memory(), cores_each, seats)
-
-    def _seats(self, count: int) -> list[_Seat]:
-        gpus = list(islice(cycle(self._turns or [None]), count))
-        if self._gpus and self._cores_each > 1:  # the cores only feed the GPUs, so every one is dealt out
-            threads = [(usable_cores() + index) // count for index in range(count)]
-        else:  # threads change the order of sums, so their number must not depend on how many jobs are left
-            threads = [usable_cores() // self.workers] * count
-        return [
-            _Seat(gpu, 1 / gpus.count(gpu), usable_threads(own))
-            for gpu, own in zip(gpus, threads, strict=True)
-        ]
+    def __init__(self, workers: int | None, gpus: Sequence[Gpu] = (), cores_each: int = 1) -> None:
+        self._gpus, self._cores_each, self._is_fixed = gpus, cores_each, bool(workers)
+        capacities = [gpu_capacity(gpu) for gpu in gpus]
+        self.workers = workers or count_workers(usable_cores(), usable_memory(), cores_each, capacities)
+        self._gpu_order: list[Gpu] = []  # Workers take the GPUs in turn, skipping those that are full.
+        for turn in range(max(capacities, default=0)):
+            self._gpu_order += [gpu for gpu in gpus if turn < gpu_capacity(gpu)]
 
     def run(self, jobs: Sequence[Job[Result]], title: str, unit: str) -> list[Result]:
         results: dict[int, Result] = {}
-        count = self.workers
-        while left := {index: job for index, job in enumerate(jobs) if index not in results}:
-            count = min(count, len(left))
+        workers = self.workers
+        while len(results) < len(jobs):
+            workers = min(workers, len(jobs) - len(results))
             try:
-                self._fill(results, left, self._seats(count), title, unit)
+                self._run_remaining(jobs, results, workers, title, unit)
             except OutOfMemory:
-                if self._is_stated or not 0 < len(self._gpus) < count:
+                if self._is_fixed or not 0 < len(self._gpus) < workers:
                     raise
-                count = max(count // 2, len(self._gpus))
-                say_once(f"Out of memory. Carrying on with {count} at a time.")
+                workers = max(workers // 2, len(self._gpus))
+                print_once(f"Out of memory. Carrying on with {workers} at a time.")
         return [results[index] for index in range(len(jobs))]
 
-    def _fill(
-        self,
-        results: dict[int, Result],
-        jobs: Mapping[int, Job[Result]],
-        seats: list[_Seat],
-        title: str,
-        unit: str,
+    def _threads_each(self, workers: int) -> int:
+        if self._gpus and self._cores_each > 1:  # The cores only decode frames for the GPUs, so use them all.
+            return usable_threads(math.ceil(usable_cores() / workers))
+        # Threads change the order of sums, so their number must not depend on how many jobs are left.
+        return usable_threads(usable_cores() // self.workers)
+
+    def _run_remaining(
+        self, jobs: Sequence[Job[Result]], results: dict[int, Result], workers: int, title: str, unit: str
     ) -> None:
-        forks = sys.platform == "linux" and not self._gpus and (self._fork or _has_one_thread())
-        context = multiprocessing.get_context("fork" if forks else "spawn")
+        """Run the jobs that have no entry in `results`, and add their entries."""
+        remaining = {index: job for index, job in enumerate(jobs) if index not in results}
+        gpus, threads = list(islice(cycle(self._gpu_order), workers)), self._threads_each(workers)
+        context = multiprocessing.get_context("fork" if not gpus and _can_fork(threads) else "spawn")
         started, ticks = context.Value("q", 0), context.Value("q", 0)
         with (
-            _threads_of_children(seats[0].threads),
-            ProcessPoolExecutor(len(seats), context, _start_worker, (seats, started, ticks)) as pool,
-            progress_bar(title, sum(job.ticks for job in jobs.values()), unit) as bar,
+            _limit_child_threads(threads),
+            ProcessPoolExecutor(workers, context, _start_worker, (gpus, started, ticks)) as pool,
+            progress_bar(title, sum(job.ticks for job in remaining.values()), unit) as bar,
         ):
             try:
-                pending = {pool.submit(_run, job): index for index, job in jobs.items()}
+                pending = {
+                    pool.submit(_run_in_worker, job, threads): index for index, job in remaining.items()
+                }
                 while pending:
                     done, _ = wait(pending, timeout=0.2, return_when=FIRST_EXCEPTION)
-                    for future in sorted(done, key=lambda one: one.exception() is not None):
+                    # Successes come first, so that they are kept when another job raises.
+                    for future in sorted(done, key=lambda future: future.exception() is not None):
                         results[pending.pop(future)] = future.result()
                     bar.update(ticks.value - bar.n)
             except BrokenProcessPool:

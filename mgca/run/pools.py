@@ -1,24 +1,23 @@
-"""Choosing where the jobs that can use a GPU run."""
+"""Choose between local workers and a Ray cluster."""
 
 from collections.abc import Callable
 
 from mgca.config.settings import Compute
-from mgca.devices import say_device, usable_gpus
+from mgca.devices import print_devices, usable_gpus
+from mgca.run.cluster import ClusterPool
 from mgca.run.job import Pool
+from mgca.run.local import LocalPool
 
 
 def pool_for(compute: Compute, cores_each: int = 1) -> Callable[[], Pool]:
-    """To call once there is work, since that may load torch. `cores_each` is how many a job uses well."""
+    """Return a function that opens the pool, which may import torch. A job uses `cores_each` cores well."""
 
-    def opened() -> Pool:
-        from mgca.run.cluster import ClusterPool
-        from mgca.run.local import LocalPool
-
+    def open_pool() -> Pool:
         if compute.cluster:
             return ClusterPool(compute, cores_each)
         gpus = usable_gpus(compute.device)
         pool = LocalPool(compute.workers, gpus, cores_each)
-        say_device(gpus[: pool.workers], f", up to {pool.workers} at a time")
+        print_devices(gpus[: pool.workers], f", up to {pool.workers} at a time")
         return pool
 
-    return opened
+    return open_pool

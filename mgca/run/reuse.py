@@ -1,4 +1,4 @@
-"""A stored result stands in for a job whose settings, data and code mean the same."""
+"""Store each job's result under a hash of its settings, data and code, and reuse it while they last."""
 
 import hashlib
 import json
@@ -15,12 +15,12 @@ from pydantic_core import to_jsonable_python
 from mgca.errors import InputError, changed_meanwhile
 from mgca.io.files import copy_file, write_text
 from mgca.io.storage import array_digest, read_file
+from mgca.run.code_hash import code_digest
 from mgca.run.job import Pool, Worker
-from mgca.run.meaning import code_digest
 
 
-def _plain(value: object) -> object:
-    """Code stands for its meaning, and so does the code that any settings name under `use`."""
+def _to_json(value: object) -> object:
+    """Replace arrays and code by their hashes. This includes the code that settings name under `use`."""
     if isinstance(value, type | FunctionType):
         return code_digest(f"{value.__module__}.{value.__qualname__}")
     if isinstance(value, BaseModel):
@@ -31,17 +31,16 @@ def _plain(value: object) -> object:
 
 
 def key_of(*inputs: object) -> str:
-    return hashlib.sha256(json.dumps(inputs, sort_keys=True, default=_plain).encode()).hexdigest()[:32]
+    """Hash any mix of settings, arrays, functions and classes."""
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True, default=_to_json).encode()).hexdigest()[:32]
 
 
 def is_stored(path: Path) -> bool:
-    """A damaged file is deleted, so that it is made again."""
+    """Return whether the file exists and is intact. A damaged file is deleted, so that it is made again."""
+    if path.suffix != ".safetensors":
+        return path.exists() and path.stat().st_size > 0
     try:
-        return (
-            bool(read_file(path)[1])
-            if path.suffix == ".safetensors"
-            else path.exists() and path.stat().st_size > 0
-        )
+        return bool(read_file(path)[1])
     except InputError:
         path.unlink(missing_ok=True)
         return False
@@ -49,17 +48,17 @@ def is_stored(path: Path) -> bool:
 
 @dataclass(frozen=True)
 class Store:
-    """Finished jobs, each named by the key of its inputs."""
+    """A folder of finished results, each named by the key of its inputs."""
 
     folder: Path
-    user: str = "unnamed"  # the stage that is using it
+    stage: str = "unnamed"  # the stage that is using the store
 
     def file(self, *inputs: object, suffix: str = ".safetensors") -> Path:
         return self.folder / f"{key_of(*inputs)}{suffix}"
 
     def claim(self, files: Iterable[Path]) -> None:
-        """These, and the checkpoints on the way to them, are what the stage uses now."""
-        write_text(self.folder / "used" / self.user, "".join(sorted({f"{file.stem}\n" for file in files})))
+        """Record the files that the stage uses now, so that `mgca clean` keeps them and their checkpoints."""
+        write_text(self.folder / "used" / self.stage, "".join(sorted({f"{file.stem}\n" for file in files})))
 
     def claimed(self) -> set[str]:
         return {stem for file in self.folder.glob("used/[!.]*") for stem in file.read_text().split()}
@@ -72,7 +71,7 @@ class Recipe(Protocol):
     def ticks(self) -> int: ...
 
     def inputs(self) -> object:
-        """All the settings and data that the file depends on."""
+        """Return all the settings and data that the file depends on."""
 
     def make(self, target: Path, worker: Worker) -> None: ...
 
@@ -82,7 +81,7 @@ def key_of_recipe(recipe: Recipe) -> str:
 
 
 @dataclass(frozen=True)
-class _Make:
+class _RecipeJob:
     recipe: Recipe
     target: Path
 
@@ -91,7 +90,7 @@ class _Make:
         return self.recipe.ticks
 
     def __call__(self, worker: Worker) -> None:
-        if key_of_recipe(self.recipe) != self.target.stem:  # a worker imports the code anew
+        if key_of_recipe(self.recipe) != self.target.stem:  # The worker may have imported newer code.
             raise changed_meanwhile("The code")
         self.recipe.make(self.target, worker)
 
@@ -99,12 +98,12 @@ class _Make:
 def build(
     outputs: Mapping[Path, Recipe], store: Store, title: str, unit: str, pool: Callable[[], Pool]
 ) -> None:
-    """Make each distinct file once, keep it in `store`, and copy it to every output that asks for it."""
+    """Make each distinct file that `store` lacks, and copy the stored files to the outputs."""
     stored = {
         path: store.folder / f"{key_of_recipe(recipe)}{path.suffix}" for path, recipe in outputs.items()
     }
     store.claim(stored.values())
-    jobs = {file: _Make(outputs[output], file) for output, file in stored.items() if not is_stored(file)}
+    jobs = {file: _RecipeJob(outputs[output], file) for output, file in stored.items() if not is_stored(file)}
     print(f"{title}: {len(jobs)} to make, {len(outputs) - len(jobs)} reused", flush=True)
     if jobs:
         pool().run(list(jobs.values()), title, unit)

@@ -1,4 +1,4 @@
-"""Where one dataset's files are. dvc.yaml declares the same paths."""
+"""The paths of the files that the pipeline writes for one dataset. dvc.yaml declares the same paths."""
 
 from pathlib import Path
 
@@ -9,13 +9,13 @@ class Workspace:
     def __init__(self, dataset: str, root: Path = Path(), store: Store | None = None) -> None:
         self._work = root / "work" / dataset
         self.inputs = self._work / "inputs"
-        self.meanings = self._work / "meanings.json"
         self.prepared = self._work / "prepared"
         self.dataset = self.prepared / "dataset.json"
         self.splits = self._work / "splits.json"
         self.features = self._work / "features"
         self.feature_index = self._work / "features.json"
         self.text = self._work / "text.safetensors"
+        # The "whole" model is trained on all classes, for export.
         self.whole_detector = self._work / "whole" / "detector.safetensors"
         self.whole_projection = self._work / "whole" / "projection.safetensors"
         self.whole_probe = self._work / "whole" / "probe.safetensors"

@@ -1,1 +1,1 @@
-"""What every stage does around its own work."""
+"""Helpers that the stages share, for working with DVC."""

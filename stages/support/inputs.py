@@ -1,74 +1,130 @@
-"""What each stage depends on besides data: the settings in force that it reads, and the meaning of its code.
+"""Tell DVC when a stage's settings or code have changed.
 
-`locate` writes a file of these for each stage, which is that stage's only dependency on params and code.
+`locate` writes a file for each stage, with a hash of the settings that it reads and a hash of its code. That
+file is the stage's only dependency on params and code. Links in stages/watch make `locate` itself rerun for
+changes that dvc.yaml cannot name.
 """
 
+import os
 from collections.abc import Iterable
+from pathlib import Path
+from uuid import uuid4
 
 from mgca.config.params import Params
 from mgca.config.settings import Model
 from mgca.config.tables import Table
+from mgca.data.links import linked_subfolders
+from mgca.errors import InputError
 from mgca.features.keys import text_inputs
-from mgca.run.meaning import code_digest
+from mgca.io.files import write_text
+from mgca.run.code_hash import code_digest
 from mgca.run.reuse import key_of
+from mgca.run.workspace import Workspace
+
+_WATCH = Path("stages/watch")
 
 
-def settings_of_stages(params: Params) -> dict[str, object]:
-    """In the order in which the stages run."""
-    given, features, groups = params.declared, params.features, params.models.items()
-    default, tiou, best = params.default["ov"], params.scoring.tiou, params.model_of(params.best)
-    results = params.results.values()
+def stage_names(params: Params) -> list[str]:
+    """List the stages after `locate`, in the order in which they run."""
+    names = ["prepare", "splits", "text", "features", "probe"]
+    names += [f"{name}@{group}" for name in ("project", "train", "infer") for group in params.models]
+    names += ["evaluate", *(f"table@{table}" for table in params.tables), "sweep", "diagnose", "timelines"]
+    return [*names, *(f"losses@{group}" for group in params.models), "learn", "export", "report"]
 
-    def of_tables(tables: Iterable[Table]) -> object:
-        return (
-            [(table, [params.is_default(row.setup) for row in table.rows]) for table in tables],
-            params.default,
-            tiou,
+
+def _table_settings(tables: Iterable[Table], params: Params) -> object:
+    rows = [(table, [params.is_default(row.setup) for row in table.rows]) for table in tables]
+    return rows, params.default, params.scoring.tiou
+
+
+def _projection_settings(model: Model) -> object:
+    crop = model.auto, model.supervision.crop_steps, model.network.resize_steps
+    return model.schedule, model.n_neg, model.seed, crop if "epochs" in model.auto else None
+
+
+def stage_settings(stage: str, params: Params) -> object:
+    """Return the settings that the stage reads."""
+    declared, block, features, models = params.declared, params.block, params.features, params.models
+    match stage.split("@", 1):
+        case ["prepare"]:
+            return (
+                params.folder,
+                block.source,
+                block.benchmark,
+                params.layout,
+                features.files,
+                declared.split_seed,
+            )
+        case ["splits"]:
+            return params.folder, block.benchmark, declared.splits, declared.ratios, declared.split_seed
+        case ["text"]:
+            return declared.templates, text_inputs(features.text)
+        case ["features"]:
+            return features.sources
+        case ["probe"]:
+            return ()
+        case ["project", group]:
+            return {name: _projection_settings(model) for name, model in models[group].items()}
+        case ["train", group]:  # Only the projection reads n_neg.
+            return {name: model.model_copy(update={"n_neg": 1}) for name, model in models[group].items()}
+        case ["infer", group]:
+            return {name: model.network for name, model in models[group].items()}
+        case ["evaluate"]:
+            return _table_settings(params.results.values(), params)
+        case ["table", name]:
+            return _table_settings([params.tables[name]], params)
+        case ["sweep"]:
+            return declared.sweep, params.default["ov"], params.scoring.tiou
+        case ["diagnose"]:
+            return params.default["ov"], params.scoring.tiou
+        case ["timelines"]:
+            return params.timelines, declared.timelines.videos
+        case ["losses", group]:
+            return list(models[group])
+        case ["learn"]:
+            return params.model_of(params.best)
+        case ["export"]:
+            return params.best, declared.templates, features
+        case ["report"]:
+            return declared.model_dump(exclude={"device", "workers", "cluster", "datasets"}), block
+    raise ValueError(f"No settings are listed for the stage {stage}.")
+
+
+def inputs_text(stage: str, params: Params) -> str:
+    name = stage.partition("@")[0]
+    code = code_digest(f"stages.{name}.{name}")
+    return f"settings {key_of(stage_settings(stage, params))}\ncode {code[:32]}\n"
+
+
+def require_located(stage: str, params: Params, work: Workspace) -> None:
+    """DVC records the stage's inputs file beside its result, so the file must be up to date."""
+    file = work.inputs / stage
+    is_known = stage in stage_names(params) and file.exists()
+    if not (is_known and file.read_text().startswith(inputs_text(stage, params))):
+        raise InputError(
+            f"params.yaml or the code of {stage} changed since `locate` ran. Run `dvc repro` again, "
+            "without --single-item; finished work is kept."
         )
 
-    def of_projection(model: Model) -> object:
-        crop = model.auto, model.supervision.crop_steps, model.network.resize_steps
-        return model.schedule, model.n_neg, model.seed, crop if "epochs" in model.auto else None
 
-    shown = given.model_dump(exclude={"device", "workers", "cluster", "datasets"})
-    return {
-        "prepare": (
-            params.folder,
-            params.block.source,
-            params.block.benchmark,
-            params.layout,
-            features.files,
-            given.split_seed,
-        ),
-        "splits": (params.folder, params.block.benchmark, given.splits, given.ratios, given.split_seed),
-        "text": (given.templates, text_inputs(features.text)),
-        "features": features.sources,
-        "probe": (),
-        **{
-            f"project@{group}": {name: of_projection(one) for name, one in models.items()}
-            for group, models in groups
-        },
-        **{
-            f"train@{group}": {name: one.model_copy(update={"n_neg": 1}) for name, one in models.items()}
-            for group, models in groups
-        },
-        **{f"infer@{group}": {name: one.network for name, one in models.items()} for group, models in groups},
-        "evaluate": of_tables(results),
-        **{f"table@{name}": of_tables([table]) for name, table in params.tables.items()},
-        "sweep": (given.sweep, default, tiou),
-        "diagnose": (default, tiou),
-        "timelines": (params.timelines, given.timelines.videos),
-        **{f"losses@{group}": list(models) for group, models in groups},
-        "learn": best,
-        "export": (params.best, given.templates, features),
-        "report": (shown, params.block),
-    }
+def watch_code(files: Iterable[Path]) -> None:
+    """Link to the source files of the user's parts, so that DVC sees edits to them."""
+    for link in _WATCH.glob("*.code"):
+        link.unlink()
+    for number, file in enumerate(sorted(files)):
+        (_WATCH / f"{number}.code").symlink_to(os.path.relpath(file, _WATCH))
 
 
-def code_of(stage: str) -> str:
-    name = stage.partition("@")[0]
-    return f"stages.{name}.{name}"
+def watch_links(dataset: Path) -> list[Path]:
+    """Return the dataset's linked subfolders. DVC cannot see into them, so make `locate` always rerun.
 
-
-def inputs_text(stage: str, settings: object) -> str:
-    return f"settings {key_of(settings)}\ncode {code_digest(code_of(stage))[:32]}\n"
+    A hard link to dvc.lock does that, since every run changes it. `always_changed` would hit all datasets.
+    """
+    for link in _WATCH.glob("*.lock"):
+        link.unlink()
+    subfolders, lock = linked_subfolders(dataset), Path("dvc.lock")
+    if subfolders:
+        if not lock.exists():
+            write_text(lock, "schema: '2.0'\n")
+        (_WATCH / f"{uuid4()}.lock").hardlink_to(lock)  # No other clone's dvc.lock records this name.
+    return subfolders
