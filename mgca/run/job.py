@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from mgca.errors import InputError, is_out_of_memory
 from mgca.progress import progress_bar
@@ -14,7 +14,7 @@ Result_co = TypeVar("Result_co", covariant=True)
 @dataclass(frozen=True)
 class Worker:
     device: str = "cpu"
-    tick: Callable[[], object] = lambda: None  # advances the progress bar by one unit
+    tick: Callable[[], Any] = lambda: None  # advances the progress bar by one unit
     share: float = 1  # the fraction of the device's memory that the job may use
 
 
