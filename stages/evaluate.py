@@ -21,9 +21,8 @@ def evaluate(params: Params, work: Workspace) -> None:
                 if series := _SERIES.get(name):
                     panel = {"ratio": f"{row.ratio}% base", "panel": series}
                     for tiou, value in measure.by_tiou.items():
-                        by_tiou.append(
-                            panel | {"series": series, "tIoU": float(tiou), "mAP": round(value, 2)}
-                        )
+                        point = {"series": series, "tIoU": float(tiou), "mAP": round(value, 2)}
+                        by_tiou.append(panel | point)
                     for label, value in measure.by_class.items():
                         by_class.append(panel | {"class": label, "AP": round(value, 2)})
     write_records(work.chart("map_by_tiou"), by_tiou)

@@ -89,18 +89,15 @@ class ClusterPool:
         nodes = [node for node in nodes if node.get("CPU")]
         gpu_nodes = [node for node in nodes if node.get("GPU") and compute.device != "cpu"]
         if not nodes or (compute.device == "cuda" and not gpu_nodes):
-            raise InputError(
-                f"params.yaml: no node of the cluster {compute.cluster} offers {compute.device}."
-            )
+            raise InputError(f"params.yaml: no cluster node at {compute.cluster} offers {compute.device}.")
         self._nodes, self._uses_gpus = gpu_nodes or nodes, bool(gpu_nodes)
         self._cores_each, self._fixed_workers = usable_threads(cores_each), compute.workers
         capacity = int(min(node.get(GPU_CAPACITY, 1) for node in self._nodes))
         self._node_workers = []
         for node in self._nodes:
             gpus = [capacity] * int(node["GPU"]) if gpu_nodes else []
-            self._node_workers.append(
-                count_workers(int(node["CPU"]), int(node["memory"]), self._cores_each, gpus)
-            )
+            workers = count_workers(int(node["CPU"]), int(node["memory"]), self._cores_each, gpus)
+            self._node_workers.append(workers)
         self.workers = compute.workers or sum(self._node_workers)
         devices = f"{sum(int(node['GPU']) for node in gpu_nodes)} × GPU" if gpu_nodes else "CPU"
         print_once(f"Device: {devices} of the cluster at {compute.cluster}, up to {self.workers} at a time")

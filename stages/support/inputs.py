@@ -47,14 +47,8 @@ def stage_settings(stage: str, params: Params) -> object:
     declared, block, features, models = params.declared, params.block, params.features, params.models
     match stage.split("@", 1):
         case ["prepare"]:
-            return (
-                params.folder,
-                block.source,
-                block.benchmark,
-                params.layout,
-                features.files,
-                declared.split_seed,
-            )
+            dataset = params.folder, block.source, block.benchmark
+            return dataset, params.layout, features.files, declared.split_seed
         case ["splits"]:
             return params.folder, block.benchmark, declared.splits, declared.ratios, declared.split_seed
         case ["text"]:
