@@ -24,10 +24,10 @@ lint: install
 
 bench: install
 	.venv/bin/python -m benchmarks
-	$(if $(VIDEO),.venv/bin/python -m benchmarks.recordings "$(VIDEO)" $(ASK))
+	$(if $(VIDEO),.venv/bin/python -m benchmarks recordings "$(VIDEO)" $(ASK))
 
 gpu: install
-	.venv/bin/python -m benchmarks.gpu
+	.venv/bin/python -m benchmarks gpu
 
 install: .venv/installed
 

@@ -1,3 +1,3 @@
-"""`make bench`: the tuned path against a plain one, on random weights and features."""
+"""Benchmarks of speed and accuracy. Run `python -m benchmarks --help` in a checkout."""
 
-import mgca  # noqa: F401 (Before torch, so that threads wait as they do for users.)
+import mgca  # noqa: F401 (It sets how threads wait, so it must be imported before NumPy and torch.)

@@ -1,89 +1,65 @@
-"""Prints the benchmarks' results as Markdown."""
+"""Time the work that users wait for, or print one of the tables that the docs publish."""
 
-from math import prod
-from typing import Any
+from argparse import REMAINDER, ArgumentParser
+from pathlib import Path
 
-import torch
-from torch.utils.flop_counter import FlopCounterMode
-
-from benchmarks import plain, workloads
-from benchmarks.extraction import frames_a_second
-from benchmarks.scaling import scaling
-from benchmarks.timing import Workload, against_plain, multiply_rate, race, types_on
-from mgca.devices import find_devices
-from mgca.scoring.average_precision import average_precision
+from benchmarks import timing
+from benchmarks.rows import ROWS
+from mgca.errors import exit_on_bad_input
 
 
-def _convolution_backward(out: list[int], _: object, kernel: list[int], *others: Any, **__: object) -> int:
-    return 2 * prod(out) * prod(kernel[1:]) * sum(others[-1][:2])
-
-
-# torch's counter overlooks groups in the first, and does not know the second.
-_FLOPS = {
-    torch.ops.aten.convolution_backward: _convolution_backward,
-    torch.ops.mkldnn._linear_pointwise: lambda x, weight, *_, **__: 2 * prod(x) * weight[0],
-}
-
-
-def _line(*cells: str) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
-
-
-def _header(*cells: str) -> None:
-    print()
-    _line(*cells)
-    _line("---", *["--:"] * (len(cells) - 1))
-
-
-def _compare(title: str, workload: Workload, count: int, device: str, rates: dict[str, float]) -> None:
-    with FlopCounterMode(display=False, custom_mapping=_FLOPS) as counter:
-        workload(device, False, True)()
-    times = against_plain(workload, count, device)
-    for name, rate in rates.items():
-        limit = counter.get_total_flops() / count / rate
-        ours, baseline = times[name], times["plain"]
-        _line(
-            f"{title}, {name}",
-            f"{baseline:.3f} s",
-            f"{ours:.3f} s",
-            f"{baseline / ours:.1f}×",
-            f"{limit:.3f} s",
-        )
-
-
-def main() -> None:
-    device = find_devices("auto")[0]
-    rates = {name: multiply_rate(device, dtype) for name, dtype in types_on(device).items()}
-    where = (
-        f"CPU, {torch.get_num_threads()} threads" if device == "cpu" else torch.cuda.get_device_name(device)
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS, help="what to time (default: all)")
+    parser.add_argument(
+        "--against", metavar="COMMIT", help="also time this commit, in turn with the checkout"
     )
-    print(
-        f"{where}; torch {torch.__version__}; GFLOP/s:",
-        *(f"{k} {rate / 1e9:.0f}" for k, rate in rates.items()),
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each row, of which the fastest counts")
+    parser.add_argument("--scale", type=float, default=1, help="multiply the amount of work by this")
+    parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
+
+    commands = parser.add_subparsers(dest="command")
+    commands.add_parser("gpu", help=f"run the CUDA tests, time the GPU, and write {timing.GPU_REPORT}")
+    encoders = commands.add_parser(
+        "encoders", help="compare our image encoder with open_clip and ONNX Runtime"
     )
+    encoders.add_argument("videos", nargs="+", type=Path)
+    recordings = commands.add_parser("recordings", help="time `mgca detect` on hours of cached features")
+    recordings.add_argument("video", type=Path, help="a real video, whose features are repeated")
+    recordings.add_argument("options", nargs=REMAINDER, help="options of `mgca detect`, such as --classes")
+    examples = commands.add_parser("examples", help="score detection from 0, 1 and 3 examples of each class")
+    examples.add_argument("dataset", type=Path, help="the dataset's folder")
+    commands.add_parser("threshold", help="score the default threshold, after `dvc repro table@improvements`")
+    return parser
 
-    _header("work", "plain", "tuned", "speed-up", "arithmetic alone")
-    _compare("training step", workloads.training, len(workloads.TRAINING_BATCHES), device, rates)
-    _compare(
-        "features to detections, a video", workloads.detection, len(workloads.TEST_LENGTHS), device, rates
-    )
-    (truth, found), tiou = workloads.scoring_inputs(), workloads.PARAMS.scoring.tiou
-    baseline, ours = race(
-        {
-            "plain": lambda: plain.mean_ap(truth, found, tiou),
-            "tuned": lambda: average_precision(truth, found, 5, tiou),
-        }
-    ).values()
-    _line("mAP of 40,000 detections", f"{baseline:.3f} s", f"{ours:.3f} s", f"{baseline / ours:.1f}×", "")
 
-    _header("CLIP ViT-B/16", "frames a second")
-    for name, rate in frames_a_second(device).items():
-        _line(name, f"{rate:.1f}")
+def main(arguments: list[str] | None = None) -> None:
+    args = build_parser().parse_args(arguments)
+    # The subcommands are imported on demand, so that timing needs neither torch nor mgca's internals.
+    if args.command == "encoders":
+        from benchmarks.encoders import print_encoders
 
-    _header("work", "time", "peak memory")
-    for name, time, memory in scaling(device):
-        _line(name, f"{time:.2f} s", f"{memory:.2f} GB")
+        print_encoders(args.videos)
+    elif args.command == "recordings":
+        from benchmarks.recordings import print_recordings
+
+        print_recordings(args.video, args.options)
+    elif args.command == "examples":
+        from benchmarks.accuracy import print_examples
+
+        print_examples(args.dataset)
+    elif args.command == "threshold":
+        from benchmarks.accuracy import print_threshold
+
+        print_threshold()
+    elif args.command == "gpu":
+        timing.write_gpu_report()
+    else:
+        scales = dict.fromkeys(args.rows, args.scale)
+        for line in timing.time_rows(scales, args.device, args.rounds, args.against):
+            print(line, flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    with exit_on_bad_input():
+        main()

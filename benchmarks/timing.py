@@ -1,57 +1,72 @@
-"""Stopwatches."""
+"""Time rows in this checkout, and optionally in an earlier commit, as a Markdown table."""
 
-import time
-from collections.abc import Callable, Mapping
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import torch
+from benchmarks.project import ROOT, Cost, Project, measure
+from benchmarks.rows import ROWS, Trial
 
-from mgca.precision import has_native_bf16
-
-_ROUNDS = 3
-Workload = Callable[
-    [str, bool, bool], Callable[[], object]
-]  # takes the device, bf16, and whether it is tuned
-
-
-def seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    if torch.cuda.is_available():
-        torch.cuda.synchronize()
-    return time.perf_counter() - started
-
-
-def race(runners: Mapping[str, Callable[[], object]]) -> dict[str, float]:
-    """Each one's best time after a warm-up. They take turns, so that a slow spell hits them alike."""
-    rounds = [{name: seconds(work) for name, work in runners.items()} for _ in range(1 + _ROUNDS)]
-    return {name: min(times[name] for times in rounds[1:]) for name in runners}
+GPU_REPORT = Path("work/gpu.md")
+# A GPU gets more work, so that start-up stays a small part. Only the last row needs CLIP's weights.
+_GPU_SCALES: dict[str, float] = {
+    "train-bf16": 30,
+    "train-fp32": 30,
+    "train-custom": 3,
+    "infer": 3,
+    "features": 2,
+}
 
 
-def types_on(device: str) -> dict[str, torch.dtype]:
-    return {"fp32": torch.float32} | (
-        {"bf16": torch.bfloat16} if has_native_bf16(torch.device(device)) else {}
-    )
+def _cell(figures: Sequence[float]) -> str:
+    if len(figures) == 1:
+        return f"{figures[0]:.2f}"
+    before, after = figures
+    return f"{before:.2f} → {after:.2f} ({after / before:.2f}×)"
 
 
-def against_plain(workload: Workload, count: int, device: str) -> dict[str, float]:
-    """The seconds for each of `count` items: of "plain", and of ours in each type that the device has.
+def time_rows(
+    scales: dict[str, float], device: str, rounds: int, against: str | None = None
+) -> Iterator[str]:
+    """Yield the table's lines as they are measured. `scales` gives each row's amount of work.
 
-    By default a GPU convolves in TF32 and multiplies matrices in full float32. The baseline's linear layers
-    are convolutions, so ours get TF32 too.
+    The projects take turns, so that a slow spell of the machine hits both. The fastest round counts.
     """
-    runners = {"plain": workload(device, False, False)}
-    runners |= {name: workload(device, name == "bf16", True) for name in types_on(device)}
-    before, torch.backends.cuda.matmul.allow_tf32 = torch.backends.cuda.matmul.allow_tf32, True
-    try:
-        return {name: time / count for name, time in race(runners).items()}
-    finally:
-        torch.backends.cuda.matmul.allow_tf32 = before
+    with TemporaryDirectory() as scratch:
+        projects = [Project(Path(scratch, "checkout"), None, device)]
+        if against:
+            projects.insert(0, Project(Path(scratch, "earlier"), against, device))
+            yield f"Each cell goes from {against} to this checkout.\n"
+        yield "| row | wall time, s | processor time, s | peak memory, GB |\n|---|--:|--:|--:|"
+        for name, scale in scales.items():
+            inputs = Path(scratch, name)
+            inputs.mkdir()
+            costs: dict[Project, list[Cost]] = {project: [] for project in projects}
+            for number in range(rounds):
+                for project in projects:
+                    command = ROWS[name](Trial(project, inputs, number, scale))
+                    costs[project].append(measure(command, project.folder, project.variables))
+            fastest = [min(costs[project]) for project in projects]
+            cells = [_cell(figures) for figures in zip(*fastest, strict=True)]
+            title = name if scale == 1 else f"{name} × {scale:g}"
+            yield f"| {title} | {' | '.join(cells)} |"
 
 
-def multiply_rate(device: str, dtype: torch.dtype) -> float:
-    """In FLOP/s: the better of a large matrix product and the same product as a convolution."""
-    size = 2048 if device == "cpu" else 8192
-    matrix = torch.rand(size, size, device=device, dtype=dtype)
-    picture, kernel = matrix[None, None].permute(0, 3, 1, 2), matrix[..., None, None]
-    times = race({"product": lambda: matrix @ matrix, "convolution": lambda: torch.conv2d(picture, kernel)})
-    return 2 * size**3 / min(times.values())
+def write_gpu_report() -> None:
+    """Run the CUDA tests and time the GPU. Each line is saved at once, so a failure loses no earlier row."""
+    import torch
+
+    if not torch.cuda.is_available():
+        sys.exit("error: torch cannot use a GPU here. `make bench` measures without one.")
+    status = subprocess.run([sys.executable, "-m", "pytest", "-q", "-m", "cuda"], cwd=ROOT).returncode
+    GPU_REPORT.parent.mkdir(exist_ok=True)
+    with GPU_REPORT.open("w", encoding="utf-8", buffering=1) as report:
+        print(f"{torch.cuda.get_device_name()}, with torch {torch.__version__}.", file=report)
+        print(f"The CUDA tests {'fail' if status else 'pass'}.\n", file=report)
+        for line in time_rows(_GPU_SCALES, "cuda", rounds=1):
+            print(line, flush=True)
+            print(line, file=report)
+    print(f"Written to {GPU_REPORT}")
+    sys.exit(status)

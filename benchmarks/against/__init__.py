@@ -1,1 +1,0 @@
-"""What users wait for, at this commit and at an earlier one."""
