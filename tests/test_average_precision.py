@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from mgca.report.error_analysis import outcomes
 from mgca.scoring.average_precision import average_precision, overlaps, without_duplicates
-from mgca.scoring.diagnosis import outcomes
 
 THRESHOLDS = [0.1, 0.5, 0.9]
 
 
-def test_by_hand():
+def test_ap_matches_a_hand_worked_example():
     # Hit, repeat, wrong video, hit, with three instances: precision is 1 and then 2/4.
     truth = segments((0, 0, 0, 10), (0, 0, 20, 30), (1, 0, 0, 10))
     found = segments((0, 0, 0, 10, 0.9), (0, 0, 1, 10, 0.8), (1, 0, 20, 30, 0.7), (0, 0, 20, 25, 0.6))
@@ -25,14 +25,14 @@ def test_precision_is_interpolated():
     assert_allclose(average_precision(truth, found, 1, [0.5]), [[100 * 2 / 3]])
 
 
-def test_a_prediction_falls_back_on_its_next_best_instance():
+def test_a_prediction_matches_its_next_best_instance_if_the_best_is_taken():
     truth = segments((0, 0, 0, 10), (0, 0, 2, 12))
     assert_allclose(
         average_precision(truth, segments((0, 0, 0, 10, 0.9), (0, 0, 0, 10, 0.8)), 1, [0.5]), [[100]]
     )
 
 
-def test_no_prediction_scores_zero_and_no_instance_is_left_out():
+def test_a_class_without_predictions_scores_zero_and_one_without_instances_is_nan():
     assert_array_equal(
         average_precision(segments((0, 0, 0, 1)), segments((0, 1, 0, 1)), 2, [0.5]), [[0], [np.nan]]
     )
@@ -110,7 +110,7 @@ def test_each_pair_that_overlaps_is_found_once(seed, same_label):
     assert sorted(zip(guess, instance, strict=True)) == expected
 
 
-def test_memory_follows_the_pairs_that_overlap_even_beside_a_very_long_segment():
+def test_memory_grows_only_with_overlapping_pairs_even_with_a_very_long_segment():
     blinks = segments((0, 0, 0, 3000), *[(0, 0, start, start + 0.5) for start in range(3000)])
     tracemalloc.start()
     ap, kinds = average_precision(blinks, blinks, 1, THRESHOLDS), outcomes(blinks, blinks, THRESHOLDS)

@@ -3,7 +3,7 @@ from builders import segments
 
 from mgca.decoding.paper import Route
 from mgca.model.proposals import Proposals
-from mgca.scoring.diagnosis import FATES, OUTCOMES, fates, missed, outcomes, within_budget
+from mgca.report.error_analysis import OUTCOMES, ROUTES, instance_routes, miss_rates, outcomes, within_budget
 
 TRUTH = segments((0, 0, 0, 10), (0, 1, 20, 30))
 
@@ -28,13 +28,13 @@ def test_a_segment_with_two_labels_is_judged_by_the_predicted_one():
     assert outcomes(truth, segments((0, 0, 0, 3), (0, 1, 0, 3)), [0.5]).tolist() == [[3, 3]]
 
 
-def test_the_budget_is_a_multiple_of_each_class_s_instances():
+def test_the_budget_is_a_multiple_of_the_instances_of_each_class():
     found = segments(*[(0, label, 0, 1) for label in (0, 0, 0, 1, 2)])
     assert within_budget(TRUTH, found, 2).tolist() == [True, True, False, True, False]
 
 
 def test_misses_are_a_share_of_the_thresholds():
-    assert missed(TRUTH, segments((0, 0, 0, 6)), [0.3, 0.5, 0.7, 0.9]).tolist() == [0.5, 1]
+    assert miss_rates(TRUTH, segments((0, 0, 0, 6)), [0.3, 0.5, 0.7, 0.9]).tolist() == [0.5, 1]
 
 
 def test_an_instance_follows_its_most_confident_covering_proposal():
@@ -42,4 +42,7 @@ def test_an_instance_follows_its_most_confident_covering_proposal():
     none = np.zeros((4, 0))
     proposals = Proposals(np.zeros(4, dtype=int), start, end, actionness, none, none, none)
     routes = np.array([Route.BASE, Route.NOVEL, Route.DROPPED, Route.BASE])
-    assert [FATES[index] for index in fates(TRUTH, proposals, routes)] == ["routed as novel", "no proposal"]
+    assert [ROUTES[index] for index in instance_routes(TRUTH, proposals, routes)] == [
+        "routed as novel",
+        "no proposal",
+    ]

@@ -12,16 +12,12 @@ from builders import ROOT, params, raw_params, synthetic_dataset, synthetic_stor
 from mgca.data.splits import Split, save_splits
 from mgca.features.text import ClassTexts, unit
 from mgca.io.files import copy_file
-from mgca.report.formats import as_csv, as_latex, as_markdown
+from mgca.report.formats import as_csv, as_latex, as_markdown, main_tables
 from mgca.report.grid import Grid
-from mgca.report.leftovers import remove_leftovers
-from mgca.report.metrics import write_results
-from mgca.report.records import write_records
-from mgca.report.terminal import main_tables
+from mgca.report.metrics import remove_leftovers, write_records, write_results
 from mgca.run.job import Worker
 from mgca.run.workspace import Workspace
-from mgca.scoring.results import Measure, RowResult, TableResult
-from mgca.scoring.summary import interval95
+from mgca.scoring.results import Measure, RowResult, TableResult, interval95
 from mgca.training.detector import DetectorTraining
 from mgca.training.inference import Inference
 from mgca.training.probe import ProbeFitting
@@ -45,10 +41,10 @@ def grid(name="MGCA-Net", benchmark=None, diff=1.234, ci95=0.5, **fields):
     row = RowResult(
         name=name, ratio=75, task="zs", is_default=False, headline="mAP", measures={"mAP": measure}, **fields
     )
-    return Grid.of(TableResult(name="zero_shot", title="Zero shot", rows=[row]), benchmark)
+    return Grid.from_result(TableResult(name="zero_shot", title="Zero shot", rows=[row]), benchmark)
 
 
-def test_other_data_stands_alone():
+def test_other_datasets_show_no_figures_of_the_paper():
     assert grid().text() == [
         ["base", "row", "mAP@0.5", "mAP@0.55", "mAP", "difference in mAP", "against"],
         ["75%", "MGCA-Net", "50.0", "45.0", "47.5 ± 2.0", "+1.23 ± 0.50 *", "default"],
@@ -56,7 +52,7 @@ def test_other_data_stands_alone():
     assert "paper" not in as_csv(grid())
 
 
-def test_a_benchmark_s_cells_stand_beside_the_paper_s():
+def test_a_benchmark_shows_the_figures_of_the_paper():
     assert grid(benchmark="thumos14").text()[1][2:5] == [
         "50.0 (paper 49.6, +0.4)",
         "45.0",
@@ -79,7 +75,7 @@ def test_only_an_interval_that_leaves_out_zero_gets_a_star(diff, ci95, text):
 @pytest.mark.parametrize(
     ("count", "student"), [(2, 12.706205), (3, 4.302653), (10, 2.262157), (101, 1.983972)]
 )
-def test_the_interval_is_student_s(count, student):
+def test_the_interval_uses_students_t(count, student):
     values = np.arange(count)
     assert interval95(values) == pytest.approx(student * values.std(ddof=1) / count**0.5, rel=1e-6)
 
@@ -119,11 +115,11 @@ def test_the_details_of_release_0_3_are_against_the_default(tmp_path):
         row | {"name": "b", "is_default": False, "measures": {"mAP": measure | {"diff": 2, "ci95": 3}}},
     ]
     (tmp_path / "t.json").write_text(json.dumps({"version": 1, "name": "t", "title": "", "rows": rows}))
-    _, *lines = Grid.of(TableResult.load(tmp_path / "t.json"), None).text()
+    _, *lines = Grid.from_result(TableResult.load(tmp_path / "t.json"), None).text()
     assert [line[-2:] for line in lines] == [["default", ""], ["+2.00 ± 3.00", "default"]]
 
 
-def test_names_stay_text():
+def test_names_are_escaped_in_every_format():
     assert list(csv.reader(io.StringIO(as_csv(grid(NASTY)))))[1][1] == f"'{NASTY}"
     assert r"=1+1 \| \<b\>\$x_1\$\</b\> \& 5% \\input{a}" in as_markdown(grid(NASTY))
     assert r"\textgreater{}\$x\_1\$" in as_latex(grid(NASTY))
@@ -137,7 +133,7 @@ def test_a_name_cannot_close_the_script_of_the_dvc_plots_page(tmp_path):
     assert record["class"].replace("\u200b", "") == "</script><b>"
 
 
-def test_a_removed_table_s_files_go_and_the_user_s_own_stay(tmp_path):
+def test_files_of_a_removed_table_are_deleted_and_user_files_are_kept(tmp_path):
     work = Workspace("demo", tmp_path)
     for name in ("gone", "noted", "heads"):
         write_results(TableResult(name=name, title="", rows=[grid().lines[0].row]), work)
@@ -163,7 +159,7 @@ def test_a_row_that_cannot_apply_says_why(tmp_path):
     write_results(result, work)
     written = json.loads(work.metric("n_neg", 75, "4").read_text())
     assert written == {"mAP": "n/a", "reasons": [misfit.misfit]}
-    shown = Grid.of(result, None)
+    shown = Grid.from_result(result, None)
     assert shown.text()[2] == ["75%", "4", "", "", "", "n/a: too few base classes (3)", ""]
     assert as_csv(shown).splitlines()[-1] == "75,4,mAP,,,,,too few base classes (3),"
     assert misfit.misfit in as_markdown(shown)
@@ -186,11 +182,11 @@ def test_a_partial_experiment_keeps_no_results_of_an_earlier_run_on_its_dataset(
     assert not custom.metric("heads", 75, "a").exists()
 
 
-def finished(root, split):
-    """Every stage from `evaluate` on, for one split of features without videos. All models are one."""
+def run_report_stages(root, split):
+    """Run every stage from `evaluate` on, for one split of synthetic features and a single model."""
     small = {"network": {"width": 16, "heads": 2, "levels": 2, "window": 5}, "schedule": {"epochs": 2}}
     one_table = {"improvements": raw_params()["tables"]["improvements"]}
-    changes = {"lambda_retain": 0, "lambda_base": 0, "tables": one_table}  # a model so raw is sure of nothing
+    changes = {"lambda_retain": 0, "lambda_base": 0, "tables": one_table}  # the model is barely trained
     given = params({f"datasets.demo.{key}": value for key, value in small.items()} | changes)
     work, dataset = Workspace("demo", root), synthetic_dataset(split.base + split.novel)
     videos = tuple(one.model_copy(update={"path": None}) for one in dataset.videos)
@@ -228,7 +224,7 @@ def charts_of(work):
 
 
 def test_one_class_is_reported(tmp_path, capsys):
-    work = finished(tmp_path, Split(ratio=100, number=0, base=("a",), novel=()))
+    work = run_report_stages(tmp_path, Split(ratio=100, number=0, base=("a",), novel=()))
     assert list(json.loads((work.headline / "100.json").read_text())) == ["mAP_all", "mAP_base"]
     assert [name for name, spec in charts_of(work).items() if not spec] == ["sweep"]
     assert "novel" not in work.chart("false_positives").read_text()
@@ -236,8 +232,10 @@ def test_one_class_is_reported(tmp_path, capsys):
     assert "n/a: no novel class" in capsys.readouterr().out
 
 
-def test_one_split_is_reported_and_names_stay_text(tmp_path, capsys):
-    work = finished(tmp_path, Split(ratio=75, number=0, base=("</script><b>", "b", "c"), novel=("d",)))
+def test_one_split_is_reported_and_names_are_escaped(tmp_path, capsys):
+    work = run_report_stages(
+        tmp_path, Split(ratio=75, number=0, base=("</script><b>", "b", "c"), novel=("d",))
+    )
     printed = capsys.readouterr().out
     assert all(text in printed for text in ("I. Open vocabulary", "II. Zero shot", "zs best"))
     assert printed.endswith(f"Report: {work.plots / 'report.html'}\n")

@@ -42,7 +42,7 @@ def score(tmp_path, capsys):
         TRUTH.replace("High Jump,0", "high  jump ,0") + "v2,Golf,5,65\n",
     ],
 )
-def test_a_file_as_people_save_it_scores_the_same(truth, score):
+def test_common_variants_of_a_csv_file_score_the_same(truth, score):
     assert score(truth) == approx(EXPECTED)
 
 
@@ -96,7 +96,7 @@ def test_bad_input_names_its_cause(predictions, message, score):
 
 
 @pytest.mark.parametrize("case", ["thumos_75_0", "thumos_50_3"])
-def test_equals_actionformer_s_evaluator_on_real_predictions(case, real_data, capsys):
+def test_equals_the_actionformer_evaluator_on_real_predictions(case, real_data, capsys):
     folder = real_data / "scoring"
     expected = json.loads((folder / "expected.json").read_text())[case]
     main(["score", str(folder / f"{case}_truth.csv"), str(folder / f"{case}_predictions.csv"), "--json"])
@@ -141,7 +141,7 @@ REVERSED = {"label": "run", "segment": [9, 8]}
         (REVERSED, "1 of 3 true segments end before they start, and are left out"),
     ],
 )
-def test_what_is_no_instance_is_left_out_with_a_note(annotation, note, score):
+def test_ambiguous_and_reversed_instances_are_left_out_with_a_note(annotation, note, score):
     assert score(database(annotation), PERFECT) == 100
     assert note in score.notes
 
@@ -177,20 +177,20 @@ def test_a_faulty_row_matters_only_in_the_scored_subset(score):
 
 
 @pytest.mark.parametrize("header", ["video-id,t-start,t-end,label,score", "video,start,end,label,score"])
-def test_actionformer_s_predictions_go_by_label_id(header, score):
+def test_actionformer_predictions_are_matched_by_label_id(header, score):
     predictions = f"{header}\na,1,3,1,0.9\na,5,8,0,0.9\na,5,8,7,0.9\n"
     assert score(database(), predictions) == 100
     with pytest.raises(SystemExit, match="label_id 1 stands for run, swim"):
         score(database({"label": "swim", "label_id": 1, "segment": [1, 2]}), predictions)
 
 
-def test_labels_that_are_numbers_are_names_before_they_are_ids(score):
+def test_numeric_labels_match_names_before_ids(score):
     truth = "video,label,label_id,start,end\na,1,0,1,3\na,0,1,5,8\n"
     assert score(truth, PERFECT.replace("run", "1").replace("jump", "0")) == 100
 
 
 def runs(videos, score=""):
-    """One instance in each video, at a time of its own."""
+    """Return a CSV file with one instance in each video, each at a different time."""
     rows = (f"{name},run,{2 * at},{2 * at + 1}{score}\n" for at, name in enumerate(videos.split()))
     return f"video,label,start,end{score and ',score'}\n{''.join(rows)}"
 

@@ -2,7 +2,7 @@ import numpy as np
 from pytest import approx
 
 from mgca.data.splits import Split
-from mgca.scoring.summary import Scores
+from mgca.scoring.results import Scores
 
 SPLITS = [
     Split(ratio=50, number=n, base=tuple(b), novel=tuple(v))

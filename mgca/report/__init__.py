@@ -1,1 +1,1 @@
-"""Metrics files, charts, tables and the report page."""
+"""Writes the metrics files, charts, tables and report page of a run."""

@@ -1,10 +1,10 @@
-"""A grid as Markdown, CSV and LaTeX. Names from params.yaml stay text in each."""
+"""Formats tables as Markdown, CSV, LaTeX and plain text. Names from params.yaml are escaped for each."""
 
 import csv
 import io
 import re
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import asdict, replace
 
 from mgca.data.sheet import spreadsheet_text
 from mgca.report.grid import Grid
@@ -14,7 +14,8 @@ LEGEND = (
     "named in the last column, paired by split, ± half its 95% interval; * marks an interval that leaves "
     "out zero."
 )
-_LATEX = str.maketrans(
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&$~#]|(?<![^\W_])_|_(?![^\W_])")  # `_` is safe inside a word.
+_LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$"}
@@ -26,54 +27,74 @@ def _one_line(text: str) -> str:
 
 
 def as_markdown(grid: Grid) -> str:
-    def escaped(text: str) -> str:
-        return re.sub(r"[\\`*\[\]<>|&$~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
+    def escape(text: str) -> str:
+        return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", _one_line(text))
 
-    header, *lines = ([escaped(cell) for cell in line] for line in grid.text())
+    header, *lines = ([escape(cell) for cell in line] for line in grid.text())
     rule = ["---", "---", *["--:"] * (len(header) - 3), "---"]
     table = "".join(f"| {' | '.join(line)} |\n" for line in (header, rule, *lines))
-    return f"### {escaped(grid.title)}\n\n{table}\n{escaped(LEGEND)}\n"
+    return f"### {escape(grid.title)}\n\n{table}\n{escape(LEGEND)}\n"
 
 
 def as_csv(grid: Grid) -> str:
-    """One figure in each cell, for programs and spreadsheets."""
+    """Give each measure its own line and each figure its own cell, for programs and spreadsheets."""
+    columns = ["ratio", "row", "measure", "mean", "std", "diff", "ci95"]
+    if any(cell.paper is not None for line in grid.lines for cell in line.cells.values()):
+        columns += ["paper", "minus_paper"]
+    if any(line.row.misfit for line in grid.lines):
+        columns.append("not_applicable")
     text = io.StringIO()
-    beside = any(cell.paper is not None for line in grid.lines for cell in line.cells.values())
-    columns = ["ratio", "row", "measure", "mean", "std", "diff", "ci95"] + ["paper", "minus_paper"] * beside
-    columns += ["not_applicable"] * any(line.row.misfit for line in grid.lines) + ["against"]
-    writer = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
+    writer = csv.DictWriter(text, [*columns, "against"], extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     for line in grid.lines:
         row = {"ratio": line.row.ratio, "row": spreadsheet_text(_one_line(line.row.name))}
         if line.row.misfit:
             writer.writerow(row | {"measure": line.row.headline, "not_applicable": line.row.misfit})
-        for column, cell in line.cells.items():
-            minus_paper = None if cell.paper is None else round(cell.mean - cell.paper, 4)
+        for name, cell in line.cells.items():
+            gap = None if cell.paper is None else round(cell.mean - cell.paper, 4)
             against = None if cell.diff is None else spreadsheet_text(_one_line(line.row.against))
-            writer.writerow(
-                row | asdict(cell) | {"measure": column, "minus_paper": minus_paper, "against": against}
-            )
+            writer.writerow(row | asdict(cell) | {"measure": name, "minus_paper": gap, "against": against})
     return text.getvalue()
 
 
 def as_latex(grid: Grid) -> str:
-    """Needs the package booktabs."""
+    """Return a table that needs the package booktabs."""
+
+    def escape(text: str) -> str:
+        return _one_line(text).translate(_LATEX_ESCAPES)
+
     cells = grid.text()
-    header, *lines = (
-        " & ".join(_one_line(cell).translate(_LATEX) for cell in line) + r" \\" for line in cells
-    )
-    caption = _one_line(f"{grid.title}. {LEGEND}").translate(_LATEX)
-    return "\n".join(
-        [
-            r"\begin{table}",
-            r"\centering\small",
-            rf"\caption{{{caption}}}",
-            rf"\begin{{tabular}}{{ll{'r' * (len(cells[0]) - 3)}l}}",
-            *[r"\toprule", header, r"\midrule", *lines, r"\bottomrule"],
-            r"\end{tabular}",
-            "\\end{table}\n",
-        ]
-    )
+    header, *lines = (" & ".join(map(escape, line)) + r" \\" for line in cells)
+    caption, alignment = escape(f"{grid.title}. {LEGEND}"), "ll" + "r" * (len(cells[0]) - 3) + "l"
+    opening = [
+        r"\begin{table}",
+        r"\centering\small",
+        rf"\caption{{{caption}}}",
+        rf"\begin{{tabular}}{{{alignment}}}",
+    ]
+    body = [r"\toprule", header, r"\midrule", *lines, r"\bottomrule"]
+    return "\n".join([*opening, *body, r"\end{tabular}", r"\end{table}", ""])
 
 
 FORMATS: dict[str, Callable[[Grid], str]] = {"md": as_markdown, "csv": as_csv, "tex": as_latex}
+
+
+def _as_plain_text(grid: Grid) -> str:
+    cells = [[_one_line(cell) for cell in line] for line in grid.text()]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
+    return "\n".join([grid.title, *lines])
+
+
+def main_tables(grids: Sequence[Grid], results: Collection[str]) -> str:
+    """Format the tables named in `results` and our best rows for the terminal, without the tIoU columns."""
+    tables = []
+    for grid in grids:
+        lines = [
+            replace(line, cells={name: line.cells[name] for name in line.row.measures})
+            for line in grid.lines
+            if grid.name in results or (grid.name == "improvements" and line.row.name in ("best", "zs best"))
+        ]
+        if lines:
+            tables.append(_as_plain_text(replace(grid, lines=lines)))
+    return "\n\n".join(tables)

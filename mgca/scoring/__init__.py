@@ -1,1 +1,1 @@
-"""Average precision, and its means over classes and splits."""
+"""Scores detections by average precision, and summarizes the scores over classes and splits."""

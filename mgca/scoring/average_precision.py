@@ -1,4 +1,4 @@
-"""ActivityNet's average precision."""
+"""Computes average precision (AP) as ActivityNet's evaluator does, with NumPy alone."""
 
 from collections.abc import Sequence
 
@@ -6,32 +6,34 @@ import numpy as np
 
 from mgca.segments import Segments, overlapping, tiou
 
-_SAME = 1e-3 + 1e-9  # seconds: one millisecond, and the error of subtracting two decimal times
+_TOLERANCE = 1e-3 + 1e-9  # one millisecond, plus the rounding error of subtracting two times
 
 
 def without_duplicates(truth: Segments) -> Segments:
-    """In a fixed order, and with instances of one class and video that are within 1 ms counted once."""
+    """Sort the instances, and keep one of any in the same class and video whose bounds agree within 1 ms."""
     truth = truth[np.lexsort((truth.end, truth.start, truth.video, truth.label))]
     keep = np.ones(len(truth), dtype=bool)
-    close = (np.diff(truth.label) == 0) & (np.diff(truth.video) == 0) & (np.diff(truth.start) <= _SAME)
+    close = (np.diff(truth.label) == 0) & (np.diff(truth.video) == 0) & (np.diff(truth.start) <= _TOLERANCE)
     for row in np.flatnonzero(close) + 1:
-        other = row - 1
-        while other >= 0 and close[other] and truth.start[row] - truth.start[other] <= _SAME:
-            keep[row] &= not (keep[other] and abs(truth.end[row] - truth.end[other]) <= _SAME)
-            other -= 1
+        earlier = row - 1
+        while earlier >= 0 and close[earlier] and truth.start[row] - truth.start[earlier] <= _TOLERANCE:
+            if keep[earlier] and abs(truth.end[row] - truth.end[earlier]) <= _TOLERANCE:
+                keep[row] = False
+            earlier -= 1
     return truth[keep]
 
 
 def ranked(predictions: Segments) -> Segments:
-    """By class, then best first. Ties fall by video and time, so the order of the input never matters."""
+    """Sort by class and then by falling score. Video and time break ties, so input order never matters."""
     keys = predictions.end, predictions.start, predictions.video, -predictions.score, predictions.label
     return predictions[np.lexsort(keys)]
 
 
-def _in_order(segments: Segments, groups: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The rows in `wanted` groups, by group and start; and their starts and ends, as `group + time × i`.
+def _sort_by_group(segments: Segments, groups: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the rows in the `wanted` groups, sorted by group and start, with their starts and ends.
 
-    NumPy orders complex numbers by the real part first, so one search finds a time within a group.
+    Each time is returned as the complex number `group + time × i`. NumPy orders complex numbers by the
+    real part first, so one binary search finds a time within a group.
     """
     rows = np.flatnonzero(np.isin(groups, wanted))
     starts = groups[rows] + 1j * segments.start[rows]
@@ -43,43 +45,44 @@ def _in_order(segments: Segments, groups: np.ndarray, wanted: np.ndarray) -> tup
 def overlaps(
     truth: Segments, predictions: Segments, same_label: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The prediction, instance and tIoU of each pair that overlaps in one video. No other pair is formed."""
+    """Return the prediction's row, the instance's row and the tIoU of every pair that overlaps in a video."""
     videos = max(truth.video.max(initial=0), predictions.video.max(initial=0)) + 1
-    true_groups, groups = (one.video + same_label * videos * one.label for one in (truth, predictions))
-    guesses, starts, ends = _in_order(predictions, groups, true_groups)
-    instances, true_starts, true_ends = _in_order(truth, true_groups, true_groups)
-    guess, instance = overlapping(starts, ends, true_starts, true_ends)
-    guess, instance = guesses[guess], instances[instance]
-    overlap = tiou(
-        predictions.start[guess], predictions.end[guess], truth.start[instance], truth.end[instance]
-    )
-    return guess, instance, overlap
+    label_stride = videos if same_label else 0
+    true_groups = truth.video + label_stride * truth.label
+    groups = predictions.video + label_stride * predictions.label
+    rows, starts, ends = _sort_by_group(predictions, groups, true_groups)
+    true_rows, true_starts, true_ends = _sort_by_group(truth, true_groups, true_groups)
+    pairs = overlapping(starts, ends, true_starts, true_ends)
+    row, true_row = rows[pairs[0]], true_rows[pairs[1]]
+    overlap = tiou(predictions.start[row], predictions.end[row], truth.start[true_row], truth.end[true_row])
+    return row, true_row, overlap
 
 
 def match(truth: Segments, predictions: Segments, thresholds: Sequence[float]) -> np.ndarray:
-    """[thresholds, predictions]: the instance that each `ranked` prediction takes, or -1.
+    """Return the instance that each `ranked` prediction matches, or -1, as [thresholds, predictions].
 
-    In turn, each takes the free instance of its class and video that it overlaps most, if by the threshold.
+    Each prediction in turn takes the unmatched instance of its class and video that it overlaps most,
+    if their tIoU reaches the threshold.
     """
-    guess, instance, overlap = overlaps(truth, predictions, same_label=True)
-    near = np.flatnonzero(overlap >= min(thresholds))
-    near = near[np.lexsort((instance[near], -overlap[near], guess[near]))]
+    rows, true_rows, overlap = overlaps(truth, predictions, same_label=True)
+    pairs = np.flatnonzero(overlap >= min(thresholds))
+    pairs = pairs[np.lexsort((true_rows[pairs], -overlap[pairs], rows[pairs]))]
     matches = np.full((len(thresholds), len(predictions)), -1)
-    for row, threshold in zip(matches, thresholds, strict=True):
-        eligible = near[overlap[near] >= threshold]
-        taken: dict[int, int] = {}
-        last = -1
-        for prediction, candidate in zip(guess[eligible].tolist(), instance[eligible].tolist(), strict=True):
-            if prediction != last and candidate not in taken:
-                taken[candidate] = last = prediction
-        row[list(taken.values())] = list(taken)
+    for index, threshold in enumerate(thresholds):
+        eligible = pairs[overlap[pairs] >= threshold]
+        matched_by: dict[int, int] = {}
+        last_matched = -1
+        for prediction, instance in zip(rows[eligible].tolist(), true_rows[eligible].tolist(), strict=True):
+            if prediction != last_matched and instance not in matched_by:
+                matched_by[instance] = last_matched = prediction
+        matches[index, list(matched_by.values())] = list(matched_by)
     return matches
 
 
 def average_precision(
     truth: Segments, predictions: Segments, classes: int, thresholds: Sequence[float]
 ) -> np.ndarray:
-    """[classes, thresholds], in percent. A class with no instance is NaN; one with no prediction is 0."""
+    """Return AP in percent, as [classes, thresholds]. It is NaN for a class that has no true instance."""
     truth, predictions = without_duplicates(truth), ranked(predictions)
     hits = match(truth, predictions, thresholds) >= 0
     edges = np.searchsorted(predictions.label, np.arange(classes + 1))

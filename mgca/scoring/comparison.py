@@ -1,8 +1,10 @@
-"""Scoring any detector's predictions against any annotations, both as read from files."""
+"""Scores any detector's predictions against any annotations, for `mgca score`.
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+Most of the work is matching the two files' names of videos and classes. Entries are renamed in place.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,80 +12,136 @@ import numpy as np
 from mgca.data.entries import Entry, Listing, Truth
 from mgca.data.findings import Findings
 from mgca.data.instances import remarks_on_units
-from mgca.data.names import name_key, spellings, video_key
+from mgca.data.names import name_key, possible_matches, spellings, video_key
 from mgca.data.subsets import role_of
 from mgca.errors import InputError
 from mgca.scoring.average_precision import average_precision
 from mgca.segments import Segments
 
 
-@dataclass(frozen=True)
-class Comparison:
-    classes: list[str]
-    ap: np.ndarray  # [classes, thresholds], in percent
-    notes: list[str]  # what the two files do not share
+def _listed(names: Collection[str], separator: str = ", ") -> str:
+    return separator.join(sorted(names)[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
-def _some(names: set[str]) -> str:
-    return ", ".join(sorted(names)[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+def _loose_matches(predicted: Collection[str], spelling: Mapping[str, str]) -> dict[str, str]:
+    """Find the true name of each predicted video that differs from it in folders or an unusual suffix."""
+    predicted_keys = {video_key(name) for name in predicted}
+    candidates, claims = defaultdict(list), Counter[str]()
+    for key, true_key in possible_matches(predicted, spelling.values()):
+        candidates[key].append(true_key)
+        claims[true_key] += 1
+    matches = {}
+    for name in sorted(predicted):
+        true_keys = candidates[video_key(name)]
+        if video_key(name) in spelling or predicted_keys.issuperset(true_keys):
+            continue
+        if len(true_keys) > 1 or claims[true_keys[0]] > 1:
+            options = _listed([spelling[key] for key in true_keys], " or ")
+            raise InputError(f"it is unclear whether {name} is {options}. Use the same names in both.")
+        matches[name] = spelling[true_keys[0]]
+    return matches
 
 
-def _subset_to_score(subset_of: Mapping[str, str], predictions: Sequence[Entry], asked: str | None) -> str:
-    subsets = set(subset_of.values())
-    if asked is not None:
-        if role_of(asked) not in subsets:
-            raise InputError(f"there is no subset {asked!r}. The subsets are: {_some(subsets) or 'none'}.")
-        return role_of(asked)
-    predicted = {subset_of[one.video] for one in predictions if one.video in subset_of} or subsets
-    if len(predicted) > 1:
-        raise InputError(f"the videos are in several subsets ({_some(predicted)}). Choose one with --subset.")
-    return predicted.pop()
+def _unify_videos(truth: Truth, predictions: Sequence[Entry], notes: list[str]) -> dict[str, str]:
+    """Give each video one name in all entries. Return the new name for every old one."""
+    spelling = {video_key(name): name for name in truth.videos}
+    predicted = {entry.video for entry in predictions}
+    renamed = {name: spelling.get(video_key(name), name) for name in predicted | truth.videos.keys()}
+    if matches := _loose_matches(predicted, spelling):
+        pairs = _listed([f"{name} as {true_name}" for name, true_name in matches.items()])
+        notes.append(f"predicted videos are read by the truth's names: {pairs}")
+    renamed |= matches
+    for entry in (*truth.entries, *predictions):
+        entry.video = renamed[entry.video]
+    return renamed
 
 
-def _subsets(truth: Truth, spelling: Mapping[str, str]) -> dict[str, str]:
-    """Each video's subset; "" for all of them if the truth gives none."""
+def _subsets(truth: Truth, renamed: Mapping[str, str]) -> dict[str, str]:
+    """Return each true video's subset, which is "" for all of them if the annotations give none."""
     listings: dict[str, Listing] = {}
-    for name, listing in truth.videos.items():
-        own = Listing(listing.place, listing.subset and role_of(listing.subset))
-        video = spelling[video_key(name)]
-        listings[video] = listings.get(video, own).merged(own, name)
-    blank = {video for video, listing in listings.items() if not listing.subset}
+    for name, given in truth.videos.items():
+        listing = Listing(given.place, given.subset and role_of(given.subset))
+        listings[renamed[name]] = listings.get(renamed[name], listing).merged(listing, name)
+    blank = [video for video, listing in listings.items() if not listing.subset]
     if 0 < len(blank) < len(listings):
-        raise InputError(f"some videos have a subset, but not {_some(blank)}. Fill it in.")
+        raise InputError(f"some videos have a subset, but not {_listed(blank)}. Fill it in.")
     return {video: listing.subset or "" for video, listing in listings.items()}
 
 
-def _respelled(entries: Sequence[Entry], spelling: Mapping[str, str]) -> list[Entry]:
-    names = {name: spelling.get(video_key(name), name) for name in {entry.video for entry in entries}}
-    return [one if names[one.video] == one.video else replace(one, video=names[one.video]) for one in entries]
+def _choose_subset(subsets: Mapping[str, str], predictions: Sequence[Entry], requested: str | None) -> str:
+    names = set(subsets.values())
+    if requested is not None:
+        if role_of(requested) not in names:
+            raise InputError(
+                f"there is no subset {requested!r}. The subsets are: {_listed(names) or 'none'}."
+            )
+        return role_of(requested)
+    names = {subsets[entry.video] for entry in predictions if entry.video in subsets} or names
+    if len(names) > 1:
+        raise InputError(f"the videos are in several subsets ({_listed(names)}). Choose one with --subset.")
+    return names.pop()
 
 
-def _without_reversed(instances: Sequence[Entry], notes: list[str]) -> list[Entry]:
-    """Published annotations hold a few reversed segments. Where most are, a column is misnamed."""
-    if faulty := [one for one in instances if one.end < one.start]:
+def _drop_reversed(instances: Sequence[Entry], notes: list[str]) -> list[Entry]:
+    """Drop the few reversed segments that published annotations hold. If most are, a column is misnamed."""
+    if faulty := [entry for entry in instances if entry.end < entry.start]:
         count = f"{len(faulty)} of {len(instances)} true segments end before they start"
         if len(faulty) > len(instances) / 2:
             raise InputError(f"{count}. {faulty[0].place}: {faulty[0].reversal}.")
         notes.append(f"{count}, and are left out. The first is at {faulty[0].place}")
-    return [one for one in instances if one.start <= one.end]
+    return [entry for entry in instances if entry.start <= entry.end]
 
 
-def _named(predictions: list[Entry], instances: Sequence[Entry], notes: list[str]) -> list[Entry]:
-    """With names for labels, where more of the predicted ones are the truth's `label_id` than its names."""
-    labels = defaultdict(set)
-    for label_id, label in {(one.label_id, one.label) for one in instances}:
-        labels[label_id].add(label)
-    predicted, names = {one.label for one in predictions}, spellings(set().union(*labels.values()))
-    ids = predicted & labels.keys()
+def _resolve_label_ids(predictions: Sequence[Entry], instances: Sequence[Entry], notes: list[str]) -> None:
+    """Replace predicted labels by class names, if more of them match the truth's `label_id` than a name."""
+    labels_by_id = defaultdict(set)
+    for entry in instances:
+        labels_by_id[entry.label_id].add(entry.label)
+    names = spellings(set().union(*labels_by_id.values()))
+    predicted = {entry.label for entry in predictions}
+    ids = predicted & labels_by_id.keys()
     if len(ids) <= sum(name_key(label) in names for label in predicted):
-        return predictions
+        return
     for label_id in sorted(ids):
-        if len(spellings(labels[label_id])) > 1:
+        labels = labels_by_id[label_id]
+        if len(spellings(labels)) > 1:
             raise InputError(
-                f"the label_id {label_id} stands for {_some(labels[label_id])}. Give each its own."
+                f"the label_id {label_id} stands for {_listed(labels)}. Give each class its own."
             )
     notes.append("the predicted labels are read as the truth's label_id")
-    return [replace(one, label=min(labels[one.label])) if one.label in ids else one for one in predictions]
+    for entry in predictions:
+        if entry.label in ids:
+            entry.label = min(labels_by_id[entry.label])
+
+
+def _unify_labels(predictions: Sequence[Entry], instances: Sequence[Entry]) -> dict[str, str]:
+    """Give each class one spelling in all entries. Return the true classes' spellings by `name_key`."""
+    names = spellings(entry.label for entry in instances)
+    entries = (*instances, *predictions)
+    renamed = {label: names.get(name_key(label), label) for label in {entry.label for entry in entries}}
+    for entry in entries:
+        entry.label = renamed[entry.label]
+    return names
+
+
+def _note_unknown(kind: str, predicted: set[str], true: Collection[str], note: str, notes: list[str]) -> None:
+    if unknown := predicted.difference(true):
+        if unknown == predicted:
+            raise InputError(
+                f"no predicted {kind} is in the truth ({_listed(unknown)}). Use the same names in both."
+            )
+        notes.append(f"{note}: {_listed(unknown)}")
+
+
+def _as_segments(entries: Sequence[Entry], videos: Sequence[str], classes: Sequence[str]) -> Segments:
+    video_index = {name: index for index, name in enumerate(videos)}
+    class_index = {name: index for index, name in enumerate(classes)}
+    rows = [
+        (video_index[entry.video], class_index[entry.label], entry.start, entry.end, entry.score)
+        for entry in entries
+        if entry.label in class_index
+    ]
+    return Segments.from_rows(rows)
 
 
 def compare(
@@ -93,70 +151,47 @@ def compare(
     thresholds: Sequence[float],
     subset: str | None = None,
     only: Sequence[str] = (),
-) -> Comparison:
-    """AP of each class (or of `only` these) on `subset`, by default the one that the predictions are for.
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """Return each class's AP at each tIoU threshold, and notes on what the two files do not share.
 
-    `paths` are those of the truth and the predictions. A fault in another subset is of no concern.
+    `paths` are the truth's and the predictions' files. `subset` defaults to the one that the predictions
+    are for, and faults in other subsets are ignored. `only` restricts the classes.
     """
+    fatal = [fault for fault, video in truth.faults.items() if video not in truth.videos or not truth.entries]
+    Findings(fatal).stop_on_errors()
     if not truth.entries:
-        Findings(list(truth.faults)).stop_on_errors()
         raise InputError("there is no true instance to score against. Check the file.")
-    spelling = {video_key(name): name for name in truth.videos}
-    Findings([fault for fault, name in truth.faults.items() if name not in truth.videos]).stop_on_errors()
-    subset_of, predictions = _subsets(truth, spelling), _respelled(predictions, spelling)
-    subset = _subset_to_score(subset_of, predictions, subset)
-    instances = [one for one in _respelled(truth.entries, spelling) if subset_of[one.video] == subset]
-    predictions = [one for one in predictions if subset_of.get(one.video, subset) == subset]
-
-    faults = [fault for fault, name in truth.faults.items() if subset_of[spelling[video_key(name)]] == subset]
-    faults += [f"{one.place}: {one.reversal}." for one in predictions if one.end < one.start]
-    Findings(faults).stop_on_errors()
     notes: list[str] = []
-    predictions = _named(predictions, instances, notes)
-    instances = _without_reversed(instances, notes)
-    durations = {
-        spelling[video_key(name)]: one.duration for name, one in truth.videos.items() if one.duration
-    }
+    renamed = _unify_videos(truth, predictions, notes)
+    subsets = _subsets(truth, renamed)
+    subset = _choose_subset(subsets, predictions, subset)
+    instances = [entry for entry in truth.entries if subsets[entry.video] == subset]
+    predictions = [entry for entry in predictions if subsets.get(entry.video, subset) == subset]
+
+    faults = [fault for fault, video in truth.faults.items() if subsets[renamed[video]] == subset]
+    faults += [f"{entry.place}: {entry.reversal}." for entry in predictions if entry.end < entry.start]
+    Findings(faults).stop_on_errors()
+    _resolve_label_ids(predictions, instances, notes)
+    instances = _drop_reversed(instances, notes)
+    durations = {renamed[name]: video.duration for name, video in truth.videos.items() if video.duration}
     notes += remarks_on_units({paths[0]: instances, paths[1]: predictions}, durations)
 
-    names = spellings(one.label for one in instances)
+    names = _unify_labels(predictions, instances)
     if not names:
         raise InputError(f"the subset {subset!r} has no true instance. Choose another with --subset.")
-    if absent := {name for name in only if name_key(name) not in names}:
-        raise InputError(f"there is no true instance of {_some(absent)}. Correct --classes.")
-    keys = sorted({name_key(name) for name in only} or names)
-    column = {key: index for index, key in enumerate(keys)}
-    labels = {label: name_key(label) for label in {one.label for one in (*instances, *predictions)}}
+    if absent := [name for name in only if name_key(name) not in names]:
+        raise InputError(f"there is no true instance of {_listed(absent)}. Correct --classes.")
+    classes = [names[key] for key in sorted({name_key(name) for name in only} or names)]
 
-    predicted_videos, predicted_labels = (
-        {one.video for one in predictions},
-        {one.label for one in predictions},
+    videos, labels = {entry.video for entry in predictions}, {entry.label for entry in predictions}
+    _note_unknown("video", videos, subsets, "predictions on videos with no truth count as false", notes)
+    _note_unknown(
+        "label", labels, names.values(), "predicted classes with no true instance are left out", notes
     )
-    new_videos = predicted_videos - subset_of.keys()
-    new_labels = {label for label in predicted_labels if labels[label] not in names}
-    for kind, new, predicted in (
-        ("video", new_videos, predicted_videos),
-        ("label", new_labels, predicted_labels),
-    ):
-        if new and new == predicted:
-            raise InputError(
-                f"no predicted {kind} is in the truth ({_some(new)}). Use the same names in both."
-            )
-    unpredicted = {names[key] for key in column.keys() - {labels[label] for label in predicted_labels}}
-    remarks = [
-        ("predictions on videos with no truth count as false", new_videos),
-        ("predicted classes with no true instance are left out", new_labels),
-        ("classes with no prediction score 0", unpredicted),
-    ]
+    if unpredicted := set(classes) - labels:
+        notes.append(f"classes with no prediction score 0: {_listed(unpredicted)}")
 
-    row = {video: index for index, video in enumerate(sorted(predicted_videos | subset_of.keys()))}
-
-    def segments(entries: Sequence[Entry]) -> Segments:
-        scored = [one for one in entries if labels[one.label] in column]
-        return Segments.from_rows(
-            [(row[e.video], column[labels[e.label]], e.start, e.end, e.score) for e in scored]
-        )
-
-    ap = average_precision(segments(instances), segments(predictions), len(keys), thresholds)
-    notes += [f"{remark}: {_some(which)}" for remark, which in remarks if which]
-    return Comparison([names[key] for key in keys], ap, notes)
+    order = sorted(videos | subsets.keys())
+    true, predicted = _as_segments(instances, order, classes), _as_segments(predictions, order, classes)
+    ap = average_precision(true, predicted, len(classes), thresholds)
+    return dict(zip(classes, ap, strict=True)), notes
