@@ -107,7 +107,7 @@ def train_at_paper_size(trial: Trial, bf16: bool, epochs: int) -> Command:
 def train_at_custom_size(trial: Trial) -> Command:
     schedule = {"epochs": trial.scaled(40)}
     _use_random_dataset(
-        trial, "custom", 4, network={"levels": 3}, schedule=schedule, supervision={"crop_steps": 128}
+        trial, "custom", 4, network={"levels": 4}, schedule=schedule, supervision={"crop_steps": 128}
     )
     lengths = {"train": list(range(120, 360, 2)), "test": [240, 240]}
     write_dataset(trial.project.folder / "data/custom", lengths, {"video": 512, "image": 512}, 4, spacing=20)
