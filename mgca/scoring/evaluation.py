@@ -65,7 +65,7 @@ def _score_split(
             _write_detections(json_files[setup], evaluator, setup, found)
     for folder, setup in folders.items():
         copy_file(json_files[setup], folder / f"{evaluator.split.name}.json")
-    scores = {}
+    scores: dict[Setup, ClassAp] = {}
     for setup, file in ap_files.items():
         by_class = zip(evaluator.classes, ARRAY.load(file)[0]["ap"], strict=True)
         scores[setup] = {name: ap for name, ap in by_class if not np.isnan(ap[0])}

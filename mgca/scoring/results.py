@@ -84,7 +84,7 @@ class Scores:
 
     def _select(self, measure: str) -> list[ClassAp]:
         """Return, for each split, the AP of the classes that count toward a measure."""
-        selected = []
+        selected: list[ClassAp] = []
         for split, ap in self.ap.items():
             classes = {"mAP_base": split.base, "mAP_all": split.base + split.novel}.get(measure, split.novel)
             selected.append({name: ap[name] for name in classes if name in ap})
