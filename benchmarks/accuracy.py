@@ -13,14 +13,14 @@ import mgca
 from benchmarks.inputs import write_csv
 from mgca.config.params import Params
 from mgca.data.dataset import Dataset
-from mgca.data.inspection import Expectations, inspect
-from mgca.data.probes import Probes
+from mgca.data.folder import DatasetSpec, check_dataset
+from mgca.data.media import FileInfoCache
 from mgca.data.splits import load_splits
 from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
+from mgca.detect.answers import DEFAULT_THRESHOLD, suppress_overlaps
 from mgca.detect.cache import FeatureCache
-from mgca.detect.shortlist import CUT, without_repeats
-from mgca.features.vocabulary import Wording
+from mgca.features.prompts import Prompts
 from mgca.model.probe import Probe
 from mgca.model.proposals import Proposals
 from mgca.run.workspace import Workspace
@@ -35,8 +35,8 @@ _MAX_NAMES, _MAX_SPLITS = 20, 3
 
 def _reported(found: Segments, truth: Segments) -> tuple[Segments, int]:
     """Return the detections that a user sees by default, and how many are correct at tIoU 0.3."""
-    found = found[found.score >= CUT]
-    parts = [without_repeats(found[found.video == video]) for video in np.unique(found.video)]
+    found = found[found.score >= DEFAULT_THRESHOLD]
+    parts = [suppress_overlaps(found[found.video == video]) for video in np.unique(found.video)]
     reported = ranked(Segments.join([found[:0], *parts]))
     return reported, (match(truth, reported, _TIOUS[:1]) >= 0).sum()
 
@@ -44,13 +44,13 @@ def _reported(found: Segments, truth: Segments) -> tuple[Segments, int]:
 def _draw_examples(dataset: Dataset, count: int, seed: int) -> Iterator[Sequence[object]]:
     rng = np.random.default_rng(seed)
     for name in dataset.classes:
-        videos = dataset.holding("train", [name])
+        videos = dataset.videos_with("train", [name])
         rows = [(video.name, name, span.start, span.end) for video in videos for span in video.instances]
         yield from (rows[index] for index in rng.permutation(len(rows))[:count])
 
 
 def print_examples(root: Path) -> None:
-    dataset, findings = inspect(root, Expectations(), Probes())
+    dataset, findings = check_dataset(root, DatasetSpec(), FileInfoCache())
     findings.stop_on_errors()
     assert dataset is not None
     model, classes, videos = mgca.load(), dataset.classes, dataset.subset("test")
@@ -93,7 +93,7 @@ def _evidence(params: Params, evaluator: Evaluator, videos: np.ndarray, trained:
 def _detect_alone(params: Params, evidence: Evidence, name: str) -> Segments:
     """Decode a single name as `mgca detect` does: with a model if the evidence has a probe, or by CLIP."""
     changes = {"text": "fused"} if evidence.probe else {"text": "fused", "decoder": "clip"}
-    settings = params.best.decoding.for_any_question().model_copy(update=changes)
+    settings = params.best.decoding.for_open_set().model_copy(update=changes)
     return decode(evidence, evidence.texts.indices([name]), settings)
 
 
@@ -115,7 +115,7 @@ def _print_sentences(params: Params, evaluator: Evaluator, file: Path) -> None:
     rows = [row for row in csv.DictReader(file.read_text("utf-8").splitlines()) if row["video"] in indices]
     names = dict.fromkeys([*evaluator.classes, *(row["label"].rstrip(".") for row in rows)], "")
     encoder = params.features.text
-    texts = Wording.of(names, params.declared.templates, {}).encoded(
+    texts = Prompts.of(names, params.declared.templates, {}).encoded(
         encoder.signature.encoder, lambda sentences: FeatureCache("cpu").of_sentences(encoder, sentences)
     )
     overlaps: dict[str, list[np.ndarray]] = {"the whole video": [], "no model": [], "a model": []}

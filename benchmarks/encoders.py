@@ -14,13 +14,13 @@ import torch
 from PIL.Image import Image
 from PIL.ImageOps import fit
 
-from mgca.allowance import usable_cores
 from mgca.features.encoders.clip import clip_images
 from mgca.features.encoders.onnx_clip import import_runtime
 from mgca.features.encoders.torch_clip import load_open_clip
 from mgca.features.text import unit
-from mgca.features.vocabulary import PLAIN_CLIP
+from mgca.features.vocabulary import DEFAULT_CLIP
 from mgca.io.video import frames_at
+from mgca.resources import usable_cores
 
 _FRAMES, _BATCH_SIZE, _ROUNDS = 64, 16, 3
 Contender = Callable[[], np.ndarray]  # encodes all the frames
@@ -53,16 +53,16 @@ def _onnx_runtime(network: torch.nn.Module, images: torch.Tensor) -> dict[str, C
 
 
 def _ours(precision: str, frames: list[Image]) -> Contender:
-    encoder: Any = clip_images(PLAIN_CLIP.model_copy(update={"precision": precision}), "cpu")
+    encoder: Any = clip_images(DEFAULT_CLIP.model_copy(update={"precision": precision}), "cpu")
     windows = np.stack([encoder.prepare(frame) for frame in frames])[:, None]
-    batches = np.split(windows, _FRAMES // encoder.at_once)
+    batches = np.split(windows, _FRAMES // encoder.pictures_per_batch)
     return lambda: np.concatenate(list(ThreadPoolExecutor(usable_cores()).map(encoder.encode, batches)))
 
 
 def print_encoders(videos: list[Path]) -> None:
     times = [index / 2 for index in range(math.ceil(_FRAMES / len(videos)))]
     frames = [fit(frame, (224, 224)) for video in videos for frame in frames_at(video, times, 224)][:_FRAMES]
-    model, prepare, _ = load_open_clip(PLAIN_CLIP.model, PLAIN_CLIP.pretrained, "cpu")
+    model, prepare, _ = load_open_clip(DEFAULT_CLIP.model, DEFAULT_CLIP.pretrained, "cpu")
     images = torch.stack([prepare(frame) for frame in frames])
     contenders: dict[str, Contender] = {
         "open_clip, float32": partial(_run_open_clip, model.visual, images, bf16=False),

@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.project import measure
 from mgca.detect.cache import FeatureCache
 from mgca.features.store import save_features
-from mgca.features.vocabulary import PLAIN_CLIP
+from mgca.features.vocabulary import DEFAULT_CLIP
 
 _MINUTES = (1, 60, 300, 600)
 _ROUNDS = 3
@@ -30,7 +30,7 @@ def _write_blank_video(path: Path, minutes: int) -> None:
 
 def print_recordings(video: Path, options: list[str]) -> None:
     cache = FeatureCache("auto")
-    [features] = cache.of_video(video, cache.facts(video, None), [PLAIN_CLIP])
+    [features] = cache.of_video(video, cache.facts(video, None), [DEFAULT_CLIP])
     tiles = features.frames.swapaxes(0, 1).astype(np.float16)
     print("| minutes | seconds | peak GB | detections |\n|--:|--:|--:|--:|")
     for minutes in _MINUTES:
@@ -38,9 +38,9 @@ def print_recordings(video: Path, options: list[str]) -> None:
             # The repeated features go into the user's cache as those of a blank video of this length.
             blank, output = Path(folder, "blank.mp4"), Path(folder, "detections.csv")
             _write_blank_video(blank, minutes)
-            cached = cache.file_of(cache.facts(blank, None), PLAIN_CLIP)
-            steps = np.arange(round(60 * minutes * PLAIN_CLIP.fps)) % len(tiles)
-            save_features(cached, tiles[steps], features.clock, PLAIN_CLIP.signature)
+            cached = cache.file_of(cache.facts(blank, None), DEFAULT_CLIP)
+            steps = np.arange(round(60 * minutes * DEFAULT_CLIP.fps)) % len(tiles)
+            save_features(cached, tiles[steps], features.clock, DEFAULT_CLIP.signature)
             try:
                 command = ["mgca", "detect", blank, *options, "-o", output]
                 cost = min(measure(command, Path.cwd()) for _ in range(_ROUNDS))

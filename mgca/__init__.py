@@ -30,10 +30,10 @@ def train(
     device: str | None = None,
 ) -> "ActionFinder":
     """Train a model on a dataset's folder, as `mgca train` does. Its `card.scorecard` holds the scores."""
-    from mgca.config.shipped import params_for_a_folder
+    from mgca.config.shipped import load_folder_params
     from mgca.folder.train import train_on_folder
 
-    settings = params_for_a_folder(None if params is None else Path(params))
+    settings = load_folder_params(None if params is None else Path(params))
     device = device or settings.declared.device
     train_on_folder(Path(folder), Path(output), settings, device)
     return load(output, device, trust=True)

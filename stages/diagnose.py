@@ -3,8 +3,8 @@
 from functools import partial
 
 from mgca.config.params import Params
-from mgca.report.diagnoses import count_errors, error_charts
-from mgca.report.records import write_records
+from mgca.report.error_analysis import count_errors, error_charts
+from mgca.report.metrics import write_records
 from mgca.run.workspace import Workspace
 from mgca.scoring.evaluator import on_every_split
 

@@ -1,8 +1,7 @@
 """Score Tables I and II, write their detections, and chart mAP against tIoU and AP by class."""
 
 from mgca.config.params import Params
-from mgca.report.metrics import write_headline, write_results
-from mgca.report.records import write_records
+from mgca.report.metrics import write_headline, write_records, write_results
 from mgca.run.workspace import Workspace
 from mgca.scoring.evaluation import score_tables
 

@@ -4,11 +4,11 @@ from mgca.config.params import Params
 from mgca.run.pools import pool_for
 from mgca.run.reuse import build
 from mgca.run.workspace import Workspace
-from mgca.training.whole import whole_model
+from mgca.training.all_classes import training_jobs
 
 
 def learn(params: Params, work: Workspace) -> None:
-    outputs = whole_model(
-        params.model_of(params.best), work, work.whole_detector, work.whole_projection, work.whole_probe
+    outputs = training_jobs(
+        params.model_for(params.best), work, work.whole_detector, work.whole_projection, work.whole_probe
     )
     build(outputs, work.store, "model of all classes", "epoch", pool_for(params.declared))

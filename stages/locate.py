@@ -5,11 +5,10 @@ from pathlib import Path
 import yaml
 
 from mgca.config.params import Params
-from mgca.config.parts import parts_in
-from mgca.data.links import state_of
+from mgca.config.parts import find_parts
 from mgca.devices import usable_gpus
 from mgca.errors import InputError, changed_meanwhile
-from mgca.io.files import write_text
+from mgca.io.files import folders_state, write_text
 from mgca.run.code_hash import forget_code, hash_code
 from mgca.run.workspace import Workspace
 from stages.support.experiments import ineffective_changes, is_experiment, link_data, remove_outdated_results
@@ -26,9 +25,9 @@ def _check(params: Params) -> None:
     if params.declared.device == "cuda" and not params.declared.cluster:
         usable_gpus("cuda")
     if not params.folder.is_dir() and params.block.source == "folder":  # DVC would not say what is missing.
-        from mgca.data.inspection import Expectations, require_parts
+        from mgca.data.folder import DatasetSpec, require_parts
 
-        require_parts(params.folder, Expectations.of(params))
+        require_parts(params.folder, DatasetSpec.from_params(params))
 
 
 def _print_settings(params: Params) -> None:
@@ -45,7 +44,7 @@ def _load_parts(params: Params) -> set[Path]:
     rows = [row for table in (params.results | params.tables).values() for row in table.rows]
     decodings = [row.setup.decoding for row in (*rows, *params.timelines)]
     files: set[Path] = set()
-    for part in parts_in([params.features.sources, params.models, params.best.decoding, decodings]):
+    for part in find_parts([params.features.sources, params.models, params.best.decoding, decodings]):
         part.load()
         files.update(map(Path, hash_code(part.use).files))
     return {file for file in files if not file.is_relative_to(Path("mgca").absolute())}
@@ -58,6 +57,7 @@ def _all_inputs(params: Params) -> dict[str, str]:
 def locate(params: Params, work: Workspace) -> None:
     link_data(params.folder)
     _check(params)
+    params.report_skipped_rows()
     _print_settings(params)
     watch_code(_load_parts(params))
     inputs, links = _all_inputs(params), watch_links(params.folder)
@@ -66,7 +66,7 @@ def locate(params: Params, work: Workspace) -> None:
             file.unlink()
     for stage, text in inputs.items():
         if links and stage in ("prepare", "splits"):
-            text += f"links {state_of(links)}\n"
+            text += f"links {folders_state(links)}\n"
         write_text(work.inputs / stage, text)
     if is_experiment():
         remove_outdated_results(work, inputs)

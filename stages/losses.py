@@ -5,8 +5,8 @@ from statistics import fmean
 
 from mgca.config.params import Params
 from mgca.data.splits import load_splits
-from mgca.io.storage import about_file
-from mgca.report.records import write_records
+from mgca.io.storage import read_metadata
+from mgca.report.metrics import write_records
 from mgca.run.workspace import Workspace
 
 
@@ -15,7 +15,7 @@ def losses(params: Params, work: Workspace, group: str) -> None:
     for split in load_splits(work.splits):
         for model in params.models[group]:
             for path in (work.detector, work.projection):
-                for epoch, means in enumerate(about_file(path(group, model, split.name))["losses"], 1):
+                for epoch, means in enumerate(read_metadata(path(group, model, split.name))["losses"], 1):
                     for name, value in means.items():
                         values[split.ratio, name, model, epoch].append(value)
     records = []

@@ -9,18 +9,20 @@ from mgca.run.pools import pool_for
 from mgca.run.reuse import build
 from mgca.run.workspace import Workspace
 from mgca.training.projection import ProjectionTraining
-from mgca.training.sizing import sized
-from mgca.training.training_set import training_set_of
+from mgca.training.sizing import resolve_auto
+from mgca.training.training_set import make_training_set
 
 
 def project(params: Params, work: Workspace, group: str) -> None:
     dataset, store = Dataset.load(work.dataset), FeatureStore(work.feature_index)
     texts = ClassTexts.load(work.text)
     require_same_space(store, texts)
-    training_sets = {split.name: training_set_of(dataset, split, store) for split in load_splits(work.splits)}
+    training_sets = {
+        split.name: make_training_set(dataset, split, store) for split in load_splits(work.splits)
+    }
     outputs = {
         work.projection(group, name, split): ProjectionTraining(
-            *sized(model, training_set), texts.fused[texts.indices(training_set.classes)]
+            *resolve_auto(model, training_set), texts.fused[texts.indices(training_set.classes)]
         )
         for split, training_set in training_sets.items()
         for name, model in params.models[group].items()

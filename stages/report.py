@@ -4,11 +4,10 @@ from pathlib import Path
 
 from mgca.config.params import Params
 from mgca.io.files import remove_partial_files, write_text
-from mgca.report.formats import FORMATS
+from mgca.report.formats import FORMATS, main_tables
 from mgca.report.grid import Grid
-from mgca.report.leftovers import remove_leftovers
+from mgca.report.metrics import remove_leftovers
 from mgca.report.page import render_page
-from mgca.report.terminal import main_tables
 from mgca.run.workspace import Workspace
 from mgca.scoring.results import TableResult
 
@@ -18,7 +17,7 @@ def report(params: Params, work: Workspace) -> None:
     for folder in work.folders:  # A stage that was killed may have left partial files.
         remove_partial_files(folder)
     results = [TableResult.load(work.details(name)) for name in params.results | params.tables]
-    grids = [Grid.of(result, params.block.benchmark) for result in results if result.rows]
+    grids = [Grid.from_result(result, params.block.benchmark) for result in results if result.rows]
     for grid in grids:
         for suffix, format_table in FORMATS.items():
             write_text(work.plots / "tables" / f"{grid.name}.{suffix}", format_table(grid))

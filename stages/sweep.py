@@ -1,7 +1,7 @@
 """Chart base against novel mAP as each routing threshold changes."""
 
 from mgca.config.params import Params
-from mgca.report.records import write_records
+from mgca.report.metrics import write_records
 from mgca.run.workspace import Workspace
 from mgca.scoring.evaluation import score_setups
 

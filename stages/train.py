@@ -8,15 +8,17 @@ from mgca.run.pools import pool_for
 from mgca.run.reuse import build
 from mgca.run.workspace import Workspace
 from mgca.training.detector import DetectorTraining
-from mgca.training.sizing import print_sizes, sized
-from mgca.training.training_set import training_set_of
+from mgca.training.sizing import print_sizes, resolve_auto
+from mgca.training.training_set import make_training_set
 
 
 def train(params: Params, work: Workspace, group: str) -> None:
     dataset, store = Dataset.load(work.dataset), FeatureStore(work.feature_index)
-    training_sets = {split.name: training_set_of(dataset, split, store) for split in load_splits(work.splits)}
+    training_sets = {
+        split.name: make_training_set(dataset, split, store) for split in load_splits(work.splits)
+    }
     outputs = {
-        work.detector(group, name, split): DetectorTraining(*sized(model, training_set))
+        work.detector(group, name, split): DetectorTraining(*resolve_auto(model, training_set))
         for split, training_set in training_sets.items()
         for name, model in params.models[group].items()
     }

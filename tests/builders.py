@@ -16,7 +16,7 @@ from mgca.config.sources import Signature
 from mgca.data.dataset import Dataset, Instance, Video
 from mgca.features.store import FeatureStore, save_features, write_index
 from mgca.io.clock import Clock
-from mgca.io.timeline import timeline_of
+from mgca.io.timeline import read_timeline
 from mgca.segments import Segments
 
 ROOT = Path(__file__).parent.parent
@@ -133,7 +133,7 @@ def write_video(path, times, size=(64, 48), codec="libx264", rotation=0, title=N
 
 def measure_video(path):
     """Its seconds and its number of frames."""
-    line = timeline_of(path)
+    line = read_timeline(path)
     return line.duration, line.shown.sum()
 
 

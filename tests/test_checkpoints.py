@@ -66,7 +66,7 @@ def test_it_resumes_from_the_cpu_on_any_device(device, store, steps, tmp_path):
     stop(training("detector", store), tmp_path / "model", 4, device)
     training("detector", store).make(tmp_path / "model", Worker(device))
     assert len(steps) == EPOCHS * BATCHES
-    assert len(DETECTOR.about(tmp_path / "model")["losses"]) == EPOCHS
+    assert len(DETECTOR.metadata(tmp_path / "model")["losses"]) == EPOCHS
 
 
 def test_a_damaged_checkpoint_is_ignored(store, steps, tmp_path):

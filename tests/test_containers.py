@@ -13,8 +13,8 @@ from mgca.config.sources import Layout
 from mgca.data.folder import DatasetSpec, check_dataset
 from mgca.data.media import FileInfoCache
 from mgca.data.video_files import MediaFile, VideoIndex
-from mgca.detect.cutting import cut
-from mgca.detect.footage import Footage
+from mgca.detect.clips import cut
+from mgca.detect.review.page import PlayableVideo
 from mgca.errors import InputError
 from mgca.io.timeline import read_timeline
 from mgca.io.video import decode_all, frames_at
@@ -200,7 +200,7 @@ def test_a_sound_that_starts_late_is_in_the_clips_and_the_preview(container, cod
     assert len(read_timeline(path).pieces) == 1
     assert list(map(frame_number, frames_at(path, [0.5, 199.5]))) == [0, 199]
     cut(path, 200, 99, 101, clip := tmp_path / "clip.mp4")
-    for copy, start in ((clip, 1), (Footage.of(path, 200, tmp_path / "a.html").file, 100)):
+    for copy, start in ((clip, 1), (PlayableVideo.of(path, 200, tmp_path / "a.html").file, 100)):
         with av.open(str(copy)) as opened:
             heard = np.concatenate([frame.to_ndarray()[0] for frame in opened.decode(audio=0)])
         assert np.argmax(np.abs(heard) > 0.1) / 48000 == approx(start, abs=0.05)
@@ -343,10 +343,10 @@ def test_notes_and_pictures_are_skipped_and_a_name_prefers_a_common_format(tmp_p
 
 def test_a_page_plays_a_copy_of_what_no_browser_opens(tmp_path):
     path, page = write(tmp_path / "a.MTS", "mpegts", "libx264", stamps=range(500, 550)), tmp_path / "a.html"
-    footage = Footage.of(path, 2, page)
+    footage = PlayableVideo.of(path, 2, page)
     assert (footage.file.parent, footage.origin) == (tmp_path / "a.previews", 0)
     assert shown(footage.file, 50) == list(range(50))
-    assert Footage.of(footage.file, 2, page) == footage
+    assert PlayableVideo.of(footage.file, 2, page) == footage
     assert list(VideoIndex(tmp_path).items) == [MediaFile(path)]
 
 

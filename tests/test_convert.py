@@ -19,7 +19,7 @@ from mgca import limits
 from mgca.cli.main import main
 from mgca.data.annotations import read_truth
 from mgca.data.findings import Findings
-from mgca.detect.api import Answer, Detection
+from mgca.detect.answers import Answer, Detection
 from mgca.detect.examples import read_examples
 from mgca.detect.question import distinct_names
 from mgca.detect.writers import write
@@ -635,9 +635,9 @@ def test_the_size_limit_holds_for_what_is_unzipped(convert, monkeypatch):
         archive.writestr("annotations.xml", " " * 200_000)
     for name in "ab":
         save(f"folder/{name}.txt", "a 1 2\n" * 10_000)
-    monkeypatch.setattr(limits, "TEXT_BYTES", 100_000)
+    monkeypatch.setattr(limits, "MAX_TEXT_BYTES", 100_000)
     for name in ("x.xlsx", "x.zip", "folder"):
-        assert Path(name).stat().st_size < limits.TEXT_BYTES
+        assert Path(name).stat().st_size < limits.MAX_TEXT_BYTES
         with pytest.raises(SystemExit, match="the limit is"):
             convert(name)
 

@@ -16,7 +16,7 @@ from mgca.cli.main import main
 from mgca.detect.model_file import ModelFile
 from mgca.errors import InputError
 from mgca.features.encoders import onnx_clip
-from mgca.features.encoders.hub import require_whole
+from mgca.features.encoders.torch_clip import verify_download
 from mgca.features.store import save_features
 from mgca.io.arrays import read_array
 from mgca.io.clock import Clock
@@ -76,29 +76,29 @@ def test_a_damaged_cache_is_made_again(cache):
 def test_damaged_converted_weights_are_converted_again(tmp_path, monkeypatch):
     arguments = "write_text_graph", "ViT-B-32-quickgelu", "openai"
     tokens, conversions = np.array([[49406, 320, 49407]]), []
-    expected = onnx_clip._converted(*arguments)(tokens)
-    sound = onnx_clip._place(onnx_clip.key_of(onnx_clip._write, arguments[0], arguments[1:]))
+    expected = onnx_clip._load_graph(*arguments)(tokens)
+    sound = onnx_clip._graph_path(onnx_clip.key_of(onnx_clip._write, arguments[0], arguments[1:]))
 
     def convert(*_):
         conversions.append([shutil.copy(file, tmp_path) for file in sound.parent.glob(f"{sound.name}.*")])
 
     convert()
-    monkeypatch.setattr(onnx_clip, "_place", lambda _: tmp_path / f"{sound.name}.onnx")
+    monkeypatch.setattr(onnx_clip, "_graph_path", lambda _: tmp_path / f"{sound.name}.onnx")
     monkeypatch.setattr(onnx_clip, "key_of", lambda *_: "")
     monkeypatch.setattr(onnx_clip, "_write", convert)
     zero_second_half(tmp_path / f"{sound.name}.weights")
     for _ in range(2):
-        np.testing.assert_array_equal(onnx_clip._converted(*arguments)(tokens), expected)
+        np.testing.assert_array_equal(onnx_clip._load_graph(*arguments)(tokens), expected)
     assert len(conversions) == 2
 
 
 def test_downloaded_weights_must_match_their_name(tmp_path):
     (blob := tmp_path / hashlib.sha256(b"weights").hexdigest()).write_bytes(b"weights")
     (link := tmp_path / "model.safetensors").symlink_to(blob)
-    require_whole(link)
+    verify_download(link)
     zero_second_half(blob)
     with pytest.raises(InputError, match=r"is damaged\. Delete it"):
-        require_whole(link)
+        verify_download(link)
 
 
 def test_outside_a_project_clean_frees_the_cache_and_nothing_else(cache, tmp_path, capsys):

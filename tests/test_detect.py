@@ -14,14 +14,13 @@ from builders import ROOT, params, small_model
 import mgca
 from mgca.cli.main import main
 from mgca.config.sources import ClipEncoder, FeatureFiles, XClipEncoder
-from mgca.data.demo.render import Rendering
-from mgca.data.demo.script import Appearance, Script
+from mgca.data.demo import Appearance, Rendering, Script
 from mgca.detect.model_file import Card, ModelFile
 from mgca.errors import InputError
 from mgca.features import encoding
 from mgca.features.prompts import DEFAULT_TEMPLATES
 from mgca.io.video import frames_at
-from mgca.model.layers import weights_of
+from mgca.model.files import numpy_weights
 from mgca.model.mgca_net import MGCANet
 from mgca.run.job import Worker
 
@@ -136,7 +135,7 @@ def test_a_bad_file_sets_the_exit_status_and_stops_nothing(video, tmp_path, caps
     ("options", "message"),
     [
         (["-o", "out.xlsx"], "the suffix chooses the format"),
-        (["--model", "params.yaml"], "params.yaml is damaged, or is no mgca file"),
+        (["--model", "params.yaml"], "params.yaml is damaged, or is not an mgca file"),
         (["--model", "gone.safetensors"], "gone.safetensors cannot be read"),
         (["--classes", "a\x00b"], "control character"),
         (["--classes", "run,jump"], "looks like several names"),
@@ -166,9 +165,9 @@ def model_file(path, **changes):
         video=FeatureFiles(path="i3d", encoder="I3D", clock="own", window=4, stride=4),
         templates=shipped.declared.templates,
         decoding=shipped.decoding,
-        open_decoding=shipped.decoding.for_any_question(),
+        open_decoding=shipped.decoding.for_open_set(),
     )
-    ModelFile(card.model_copy(update=changes), weights_of(MGCANet(network, 6, ["Run"])), {}).save(path)
+    ModelFile(card.model_copy(update=changes), numpy_weights(MGCANet(network, 6, ["Run"])), {}).save(path)
     return path
 
 

@@ -17,7 +17,7 @@ from test_feature_files import Trap
 from transformers import AutoProcessor, XCLIPModel
 
 from mgca.config.sources import ClipEncoder
-from mgca.data.names import as_words
+from mgca.data.class_names import as_words
 from mgca.errors import InputError
 from mgca.features.encoders.clip import clip_texts
 from mgca.features.encoders.torch_clip import _is_from_openai

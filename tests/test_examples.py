@@ -12,7 +12,7 @@ from builders import params, small_model
 
 import mgca
 from mgca.cli.main import main
-from mgca.decoding.likeness import Shown
+from mgca.decoding.likeness import ExampleSpan
 from mgca.detect.cache import FeatureCache
 from mgca.detect.examples import read_examples
 from mgca.detect.model_file import Card, ModelFile
@@ -20,7 +20,7 @@ from mgca.errors import InputError
 from mgca.features.streams import Stream
 from mgca.features.text import unit
 from mgca.io.clock import Clock
-from mgca.model.layers import weights_of
+from mgca.model.files import numpy_weights
 from mgca.model.mgca_net import MGCANet
 
 WIDTH, CLOCK = 32, Clock(0.125, 0.25)
@@ -123,9 +123,9 @@ def test_clips_are_named_by_their_folders_with_escapes_decoded(make_video, video
 
 def test_an_example_is_cropped_with_its_context():
     image = Stream(np.arange(400, dtype=np.float32)[:, None], CLOCK)
-    part, span = Shown(image, 50, 52, 0).cropped()  # steps 200 to 208, and 60 to either side
+    part, span = ExampleSpan(image, 50, 52, 0).cropped()  # steps 200 to 208, and 60 to either side
     assert (part.values[0, 0], span.first[0], span.stop[0]) == (140, 60, 68)
-    assert Shown(image, 99.95, 101, 0).cropped()[1].length == 1
+    assert ExampleSpan(image, 99.95, 101, 0).cropped()[1].length == 1
 
 
 @pytest.mark.parametrize("other", ["test", "validation"])
@@ -196,9 +196,9 @@ def test_a_model_detects_its_own_classes_and_the_examples_detect_the_rest(shown,
         video=shipped.features.clip,
         templates=shipped.declared.templates,
         decoding=shipped.decoding,
-        open_decoding=shipped.decoding.for_any_question(),
+        open_decoding=shipped.decoding.for_open_set(),
     )
-    ModelFile(card, weights_of(MGCANet(network, WIDTH, card.classes)), {}).save(path := tmp_path / "model")
+    ModelFile(card, numpy_weights(MGCANet(network, WIDTH, card.classes)), {}).save(path := tmp_path / "model")
     finder = mgca.load(path)
     assert finder.names(None, finder.examples(shown)) == ["C2", "run", "c1"]
     assert "examples are ignored: C2" in finder.examples(shown).warnings(["C2", "c1"])[0]

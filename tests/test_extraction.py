@@ -20,7 +20,7 @@ from mgca.features.text import ClassTexts
 from mgca.io.arrays import read_array
 from mgca.io.clock import Clock
 from mgca.io.storage import file_digest
-from mgca.run.here import ThisProcess
+from mgca.run.job import ThisProcess
 from mgca.run.reuse import Store
 
 FRAMES = ClipEncoder(model="frames", pretrained="none", fps=2)
@@ -165,7 +165,7 @@ def test_every_core_decodes_and_batches_keep_their_order(tmp_path, monkeypatch):
         def encode(self, windows):
             return windows
 
-    monkeypatch.setattr(encoding, "usable_threads", lambda _: 3)
+    monkeypatch.setattr(encoding, "usable_threads", lambda: 3)
     encoder = FRAMES.model_copy(update={"fps": 10})
     tasks = [
         VideoTask(write_video(tmp_path / f"{n}.mp4", np.arange(20) / 10), 2, {encoder: None}) for n in "abc"
@@ -178,7 +178,7 @@ def test_every_core_decodes_and_batches_keep_their_order(tmp_path, monkeypatch):
 
 
 def test_a_bad_video_stops_the_others(tmp_path, monkeypatch):
-    monkeypatch.setattr(encoding, "usable_threads", lambda _: 2)
+    monkeypatch.setattr(encoding, "usable_threads", lambda: 2)
     (tmp_path / "bad.mp4").write_text("no video")
     encoder, steps = FRAMES.model_copy(update={"fps": 1000}), []
     long = VideoTask(write_video(tmp_path / "a.mp4", np.arange(2) / 10), 100, {encoder: None})

@@ -14,9 +14,8 @@ import torch
 from builders import SYNTHETIC
 
 from mgca.config.sources import FeatureFiles, Layout
-from mgca.data.inspection import Expectations, inspect
-from mgca.data.media import Needs
-from mgca.data.probes import Probes
+from mgca.data.folder import DatasetSpec, check_dataset
+from mgca.data.media import FeatureInputs, FileInfoCache
 from mgca.errors import InputError
 from mgca.features.extract import extract_features
 from mgca.features.store import FeatureStore, save_features, write_index
@@ -96,8 +95,8 @@ def inspected(root, files, layout=None):
     }
     (root / "annotations.json").write_text(json.dumps({"database": database}))
     source = FeatureFiles(**{"path": "features", "encoder": "I3D"} | files)
-    needs = Needs(raw_video=False, files={"image": source, "video": source})
-    return *inspect(root, Expectations(layout or Layout(), needs), Probes()), needs
+    needs = FeatureInputs(raw_video=False, files={"image": source, "video": source})
+    return *check_dataset(root, DatasetSpec(layout or Layout(), needs), FileInfoCache()), needs
 
 
 @pytest.fixture

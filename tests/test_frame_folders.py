@@ -7,13 +7,13 @@ import pytest
 from builders import frame_number, write_video
 from PIL import Image
 
-from mgca.cli.detect import _videos
 from mgca.config.sources import Layout
 from mgca.data.folder import DatasetSpec, check_dataset
 from mgca.data.media import FileInfoCache
 from mgca.data.video_files import MediaFile
-from mgca.detect.cutting import cut
+from mgca.detect.clips import cut
 from mgca.detect.examples import read_examples
+from mgca.detect.videos import find_videos
 from mgca.errors import InputError
 from mgca.io.video import frames_at
 
@@ -91,9 +91,9 @@ def test_a_dataset_states_the_rate_in_its_annotations_or_its_layout(tmp_path):
 def test_pictures_in_a_folder_of_videos_are_frames_only_at_a_stated_rate(tmp_path, capsys):
     frames, video = write_frames(tmp_path / "run/a.v2"), write_video(tmp_path / "run/b.mp4", [0, 1])
     write_frames(tmp_path / "photos", [3, 4, 9])
-    assert _videos([tmp_path], None, nullcontext) == {"b": video}
+    assert find_videos([tmp_path], None, nullcontext) == {"b": video}
     assert "--fps: run/a.v2" in capsys.readouterr().err
-    assert _videos([tmp_path], 4, nullcontext) == {"a.v2": frames, "b": video}
+    assert find_videos([tmp_path], 4, nullcontext) == {"a.v2": frames, "b": video}
     assert [one.end for one in read_examples(tmp_path, 4).instances] == [3, 2]
     write_frames(frames / "masks")
-    assert _videos([frames], 4, nullcontext) == {"a.v2": frames}
+    assert find_videos([frames], 4, nullcontext) == {"a.v2": frames}

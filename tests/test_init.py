@@ -43,8 +43,8 @@ def test_an_experiment_in_a_clone_changes_neither_a_new_project_nor_mgca_train(t
     clone = Project.create(tmp_path / "clone", {"dataset": "thumos14", "lambda_base": 0.6})
     code = (
         "from mgca.cli.main import main; main(['init', '../new']); "
-        "from mgca.config.shipped import params_for_a_folder, shipped_root; "
-        "declared = params_for_a_folder(None).declared; "
+        "from mgca.config.shipped import load_folder_params, shipped_root; "
+        "declared = load_folder_params(None).declared; "
         "print(shipped_root().name, declared.dataset, declared.lambda_base)"
     )
     assert clone.run("python", "-c", code).endswith("clone custom 0.5\n")

@@ -16,8 +16,7 @@ from builders import write_video
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from mgca.data.demo.painting import paint_frames
-from mgca.data.demo.script import Appearance, Script
+from mgca.data.demo import Appearance, Script, paint_frames
 from mgca.errors import InputError
 from mgca.features.encoders import clip, onnx_clip
 from mgca.features.encoders.clip import clip_images, clip_texts
@@ -27,7 +26,7 @@ from mgca.features.encoding import VideoTask, encode_videos
 from mgca.features.prompts import DEFAULT_TEMPLATES, Prompts
 from mgca.features.text import unit
 from mgca.features.vocabulary import DEFAULT_CLIP, encode_unless_shipped
-from mgca.io.storage import about_file
+from mgca.io.storage import read_metadata
 from mgca.io.video import frames_at
 
 THEIR_TOKENS = open_clip.get_tokenizer("ViT-B-32")
@@ -160,7 +159,7 @@ def test_once_cached_detect_needs_no_torch_and_no_network_and_records_its_arithm
     modules, is_quiet = json.loads(done.stdout.splitlines()[-1])
     assert not {"torch", "open_clip", "onnx", "pandas"} & set(modules)
     assert (hub[1], is_quiet) == ([], "1")
-    stored = map(about_file, tmp_path.glob("*.safetensors"))
+    stored = map(read_metadata, tmp_path.glob("*.safetensors"))
     assert [one["arithmetic"] for one in stored if one["kind"] == "features"] == [arithmetic]
 
 

@@ -22,7 +22,7 @@ from test_network import outputs_for
 
 import mgca
 from mgca.config.parts import Part
-from mgca.data.splits import split_of
+from mgca.data.splits import make_split
 from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
 from mgca.errors import InputError
@@ -69,17 +69,17 @@ def test_a_backbone_and_a_head_learn_and_a_decoder_reads_that_head(bf16, tmp_pat
     dataset = synthetic_dataset()
     store, video = synthetic_store(tmp_path / "index", dataset), dataset.subset("test")[0]
     model = small_model(**PARTS, epochs=25, learning_rate=0.01, bf16=bf16)
-    DetectorTraining(model, make_training_set(dataset, split_of(dataset), store)).make(
+    DetectorTraining(model, make_training_set(dataset, make_split(dataset), store)).make(
         tmp_path / "m", Worker()
     )
-    first, *_, last = DETECTOR.about(tmp_path / "m")["losses"]
+    first, *_, last = DETECTOR.metadata(tmp_path / "m")["losses"]
     assert last["centre"] < first["centre"] / 2
 
     detector = load_detector(tmp_path / "m", SYNTHETIC, "cpu")
     propose(detector, store.stream(video, "video"), video.duration, 0).save(tmp_path / "proposals")
     evidence = Evidence(Proposals.load(tmp_path / "proposals"), [], np.array([30]), None, {}, np.arange(4))
     settings = params({"best.decoder": {"use": "toy_parts.by_centreness", "power": 3}}).best.decoding
-    found = decode(evidence, np.array([2]), settings.for_any_question())
+    found = decode(evidence, np.array([2]), settings.for_open_set())
     assert found.score.max() == pytest.approx(evidence.proposals.extra["centre"].max() ** 3)
     best = found.score.argmax()
     assert max(tiou(found.start[best], found.end[best], one.start, one.end) for one in video.instances) > 0.5

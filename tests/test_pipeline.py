@@ -164,7 +164,7 @@ def test_a_comment_reruns_no_stage_and_an_edit_to_decoding_trains_nothing(projec
     for path in (
         "mgca/io/video.py",
         "mgca/model/mgca_net.py",
-        "mgca/data/demo/painting.py",
+        "mgca/data/demo.py",
         "stages/train.py",
     ):
         project.edit(path, '"""', '# A comment.\n"""More words. ')

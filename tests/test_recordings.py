@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mgca.config.settings import NO_LIMIT
+from mgca.data.copies import find_exact_copies, without_copies
 from mgca.data.dataset import Dataset
 from mgca.data.findings import Findings
-from mgca.data.folder import _exact_copies
-from mgca.data.splits import Split, split_of
-from mgca.data.subsets import draw_subsets, hold_out, without_copies
+from mgca.data.splits import Split, make_split
+from mgca.data.subsets import draw_subsets, hold_out
 from mgca.decoding import nms, scan
 from mgca.features.spans import Spans, drift
 from mgca.model.files import load_detector
@@ -28,9 +28,9 @@ from mgca.segments import Segments, tiou
 from mgca.training.batches import Samples
 from mgca.training.detector import DetectorTraining
 from mgca.training.inference import propose
-from mgca.training.sizing import print_sizes, sized
+from mgca.training.sizing import print_sizes, resolve_auto
 from mgca.training.trainer import threads_for
-from mgca.training.training_set import training_set_of
+from mgca.training.training_set import make_training_set
 
 
 def recording(name, duration, every, labels="ab", subset="train"):
@@ -44,8 +44,8 @@ def training(videos, tmp_path, **keys):
     """Under `custom`, at one step a second."""
     dataset = Dataset(classes=("a", "b"), videos=tuple(videos))
     model = params({"dataset": "custom", "models.main.ov": keys}).models["main"]["ov"]
-    return sized(
-        model, training_set_of(dataset, split_of(dataset), synthetic_store(tmp_path / "index", dataset))
+    return resolve_auto(
+        model, make_training_set(dataset, make_split(dataset), synthetic_store(tmp_path / "index", dataset))
     )
 
 
@@ -62,7 +62,7 @@ def test_a_tiny_set_gets_the_floor_with_its_share_of_warm_up(tmp_path):
 
 def test_a_stated_number_of_epochs_takes_one_crop_of_each_video(tmp_path):
     model, shown = training([recording("v", 5000, 16)], tmp_path, epochs=7)
-    assert (model.schedule.epochs, shown.crops_in_an_epoch) == (7, 1)
+    assert (model.schedule.epochs, shown.crops_per_epoch) == (7, 1)
 
 
 @pytest.mark.parametrize(("name", "epochs"), [("thumos14", 35), ("activitynet", 15)])
@@ -170,7 +170,7 @@ def test_of_two_copies_of_a_recording_no_stretch_is_tested_that_the_other_trains
     dataset = Dataset(classes=("a", "b"), videos=hold_out(videos, 0.3, seed))
     left = [
         one
-        for one in without_copies(dataset, _exact_copies(dataset), Findings()).videos
+        for one in without_copies(dataset, find_exact_copies(dataset), Findings()).videos
         if one.digest == "ab"
     ]
     assert left
@@ -192,7 +192,9 @@ def test_time_that_holds_novel_actions_alone_is_not_shown_as_background(tmp_path
         Split(ratio=50, number=0, base=("a",), novel=("b",)),
     )
     model = params({"dataset": "custom"}).models["main"]["ov"]
-    _, shown = sized(model, training_set_of(dataset, split, synthetic_store(tmp_path / "index", dataset)))
+    _, shown = resolve_auto(
+        model, make_training_set(dataset, split, synthetic_store(tmp_path / "index", dataset))
+    )
     assert (len(shown.videos), shown.background) == (10, [])
     assert {one.label for clip in shown.videos for one in clip.instances} == {"a"}
 

@@ -22,12 +22,12 @@ from mgca.training.detector import DetectorTraining
 from mgca.training.inference import Inference
 from mgca.training.probe import ProbeFitting
 from mgca.training.projection import ProjectionTraining
-from mgca.training.training_set import training_set_of
+from mgca.training.training_set import make_training_set
 from stages.diagnose import diagnose
 from stages.evaluate import evaluate
 from stages.losses import losses
 from stages.report import report
-from stages.support.lock import remove_outdated_results
+from stages.support.experiments import remove_outdated_results
 from stages.sweep import sweep
 from stages.table import table
 from stages.timelines import timelines
@@ -196,7 +196,7 @@ def run_report_stages(root, split):
     vectors = unit(np.stack([np.eye(len(dataset.classes), 8, dtype="f4") + 0.1] * 3))
     texts = ClassTexts(dataset.classes, "synthetic", *vectors, np.zeros((0, 8), "f4"))
     texts.save(work.text)
-    model, training_set = given.models["main"]["ov"], training_set_of(dataset, split, store)
+    model, training_set = given.models["main"]["ov"], make_training_set(dataset, split, store)
     ProbeFitting(training_set).make(work.probe(split.name), Worker())
     made = {
         path: root / f"{path.__name__}.safetensors"

@@ -11,7 +11,7 @@ from builders import ROOT, raw_params
 from interruptions import WAYS, interrupt
 from project import Project, stages_run
 
-from mgca.data.demo.render import render_dataset
+from mgca.data.demo import render_dataset
 from mgca.run.reuse import Store
 
 pytestmark = pytest.mark.slow

@@ -8,9 +8,9 @@ import pytest
 from builders import ROOT, decoding, params
 
 from mgca.cli.main import main
-from mgca.decoding.decode import as_read
+from mgca.decoding.decode import reset_unused_settings
 from mgca.errors import InputError
-from mgca.features.keys import video_inputs
+from mgca.features.encoding import video_inputs
 from mgca.io.storage import ARRAY
 from mgca.run import code_hash
 from mgca.run.code_hash import code_digest, forget_code
@@ -127,7 +127,7 @@ def test_a_later_process_takes_the_hash_from_the_cache_and_survives_a_damaged_on
 
 def job_keys():
     return {
-        "render": code_digest("mgca.data.demo.render.Rendering"),
+        "render": code_digest("mgca.data.demo.Rendering"),
         "extract": key_of(video_inputs("", 1, params().features.clip)),
         "train": code_digest("mgca.training.detector.DetectorTraining"),
         "project": code_digest("mgca.training.projection.ProjectionTraining"),
@@ -142,11 +142,11 @@ def job_keys():
         ("io/video.py", "\n\n\ndef ", "\n\n\n# A comment.\ndef ", set()),
         ("io/storage.py", '"model", ', '"model", 1 + ', set()),
         ("features/encoders/xclip.py", "0.485", "0.5", set()),
-        ("features/encoders/torch_clip.py", "_TEXTS_AT_ONCE = 64", "_TEXTS_AT_ONCE = 8", set()),
-        ("features/encoders/clip_graph.py", "_DEVIATIONS = 4", "_DEVIATIONS = 3", {"extract"}),
-        ("features/tiles.py", "BICUBIC", "NEAREST", {"extract"}),
+        ("features/encoders/torch_clip.py", "_TEXT_BATCH_SIZE = 64", "_TEXT_BATCH_SIZE = 8", set()),
+        ("features/encoders/clip_graph.py", "_CLIP_SIGMAS = 4", "_CLIP_SIGMAS = 3", {"extract"}),
+        ("features/encoding.py", "BICUBIC", "NEAREST", {"extract"}),
         ("io/video.py", "_SLACK = 1e-6", "_SLACK = 1", {"extract"}),
-        ("data/demo/painting.py", "_DRIFT = 16", "_DRIFT = 8", {"render"}),
+        ("data/demo.py", "_DRIFT = 16", "_DRIFT = 8", {"render"}),
         ("model/mgca_net.py", "gamma=2", "gamma=1", {"train"}),
         ("model/mgca_net.py", "width // 2", "width // 4", {"project"}),
         ("model/actionformer.py", "nn.GELU", "nn.ReLU", {"train", "infer"}),
@@ -186,7 +186,7 @@ def test_equal_recipes_are_made_once_and_kept(tmp_path, capsys):
     (store.folder / f"{key_of_recipe(Square(3))}.safetensors").write_bytes(b"cut short")
     squares(store, c=2, d=3)
     assert capsys.readouterr().out == "squares: 1 to make, 1 reused\n" * 3
-    assert [ARRAY.about(tmp_path / f"{name}.safetensors")["value"] for name in "abcd"] == [4, 4, 4, 9]
+    assert [ARRAY.metadata(tmp_path / f"{name}.safetensors")["value"] for name in "abcd"] == [4, 4, 4, 9]
 
 
 class ChangingInputs(Square):
@@ -215,7 +215,7 @@ def test_clean_frees_what_neither_the_last_run_nor_the_workspace_uses(tmp_path, 
     (store.folder.parent / "a.safetensors").unlink()  # as DVC does when the dataset changes
 
     def held():
-        return sorted(ARRAY.about(file)["value"] for file in store.folder.glob("*.safetensors"))
+        return sorted(ARRAY.metadata(file)["value"] for file in store.folder.glob("*.safetensors"))
 
     main(["clean", "--dry-run"])
     assert held() == [1, 4, 9]
@@ -224,9 +224,7 @@ def test_clean_frees_what_neither_the_last_run_nor_the_workspace_uses(tmp_path, 
     assert "work/toy/store" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(
-    ("decoder", "matters"), [("paper", True), ("open", True), ("fusion", False), ("clip", False)]
-)
+@pytest.mark.parametrize(("decoder", "matters"), [("paper", True), ("fusion", False), ("clip", False)])
 def test_a_score_is_redone_only_for_a_threshold_that_its_decoder_names(decoder, matters):
-    one, other = (as_read(decoding(decoder=decoder, lambda_base=value)) for value in (0.4, 0.6))
+    one, other = (reset_unused_settings(decoding(decoder=decoder, lambda_base=value)) for value in (0.4, 0.6))
     assert (one != other) == matters

@@ -17,7 +17,7 @@ from test_clips import with_sound
 
 from mgca.data.annotations import read_truth
 from mgca.data.findings import Findings
-from mgca.data.video_index import VideoIndex
+from mgca.data.video_files import VideoIndex
 from mgca.detect.answers import Answer, Detection
 from mgca.detect.review.page import saved_name
 from mgca.detect.videos import name_videos

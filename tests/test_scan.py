@@ -12,9 +12,9 @@ from mgca.config.settings import NO_LIMIT
 from mgca.decoding import fusion, scan
 from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
+from mgca.detect.answers import DEFAULT_THRESHOLD, suppress_overlaps
 from mgca.detect.model_file import ModelFile
-from mgca.detect.shortlist import CUT, without_repeats
-from mgca.features import kinds, streams
+from mgca.features import prompts
 from mgca.features import spans as spans_module
 from mgca.features.spans import Spans, Track, change_by_step
 from mgca.features.streams import Stream
@@ -44,10 +44,10 @@ def evidence_of(image, found=None, probe=None, texts=TEXTS):
     return Evidence(found or Proposals.none(), [image], duration, texts, {}, base, probe)
 
 
-def answers(evidence, asked, decoder="clip", cut=CUT, **keys):
+def answers(evidence, asked, decoder="clip", cut=DEFAULT_THRESHOLD, **keys):
     """(label, start, end, score), best first."""
     settings = decoding(decoder=decoder, voting_tiou=0.9, max_detections=NO_LIMIT, **keys)
-    found = without_repeats(decode(evidence, np.array(asked), settings))
+    found = suppress_overlaps(decode(evidence, np.array(asked), settings))
     return rows_of(found[found.score >= cut])[:, 1:]
 
 
@@ -84,9 +84,9 @@ def test_contrast_by_hand():
 
 
 def test_a_name_s_kind_follows_the_examples_that_it_is_near():
-    examples = np.eye(len(kinds.EXAMPLES))
-    names = examples[[kinds.EXAMPLES.index(one) for one in ("kneeling down", "kneeling", "running")]]
-    assert_allclose(kinds.kinds_of(names, examples), np.eye(3), atol=0.03)
+    examples = np.eye(len(prompts.KIND_EXAMPLES))
+    names = examples[[prompts.KIND_EXAMPLES.index(one) for one in ("kneeling down", "kneeling", "running")]]
+    assert_allclose(prompts.predict_kinds(names, examples), np.eye(3), atol=0.03)
 
 
 def test_clip_alone_finds_each_name_where_it_is_and_an_absent_one_nowhere():
@@ -206,13 +206,12 @@ def test_the_batch_size_changes_nothing(monkeypatch):
     for module, name in (
         (scan, "_SCORES_PER_BATCH"),
         (spans_module, "_CELLS_IN_CACHE"),
-        (spans_module, "_STEPS_AT_ONCE"),
-        (streams, "_BLOCK"),
+        (spans_module, "_ROWS_PER_BLOCK"),
         (fusion, "_SPANS_PER_BATCH"),
     ):
         monkeypatch.setattr(module, name, 100)
     monkeypatch.setattr(scan, "_MIN_NAMES_PER_BATCH", 1)
-    monkeypatch.setattr(spans_module, "_CHANNELS_AT_ONCE", 4)
+    monkeypatch.setattr(spans_module, "_CHANNELS_PER_BLOCK", 4)
     assert_allclose(answers(shown, [0, 1, 2, 3], "fusion", cut=0.1), whole, atol=1e-3)
 
 
@@ -240,17 +239,17 @@ def test_a_model_with_no_probe_finds_trained_and_new_names(classifier):
 def test_an_open_set_question_has_no_limit_and_finds_no_absent_name(decoder):
     found = proposed(*((start, start + 2, 0.9, 0.9) for start in range(0, 400, 4)))
     shown = evidence_of(stream(([0] * 2 + [NOTHING] * 2) * 100), found, APART)
-    found = without_repeats(
+    found = suppress_overlaps(
         decode(shown, np.arange(2), decoding(decoder=decoder, max_detections=30).for_open_set())
     )
-    assert found.label[found.score >= CUT].tolist() == [0] * 100
+    assert found.label[found.score >= DEFAULT_THRESHOLD].tolist() == [0] * 100
 
 
 def test_a_short_list_drops_what_repeats_a_better_detection():
     found = segments(
         (0, 0, 0, 10, 0.9), (0, 0, 2, 3, 0.8), (0, 1, 0, 10, 0.7), (0, 0, 9, 14, 0.6), (0, 0, 0, 60, 0.5)
     )
-    assert without_repeats(found).score.tolist() == [0.9, 0.7, 0.6]
+    assert suppress_overlaps(found).score.tolist() == [0.9, 0.7, 0.6]
 
 
 def test_the_baselines_by_hand():

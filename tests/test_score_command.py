@@ -137,7 +137,7 @@ REVERSED = {"label": "run", "segment": [9, 8]}
 @pytest.mark.parametrize(
     ("annotation", "note"),
     [
-        ({"label": "Ambiguous", "segment": [1, 2]}, "Ambiguous is no class"),
+        ({"label": "Ambiguous", "segment": [1, 2]}, "Ambiguous is not a class"),
         (REVERSED, "1 of 3 true segments end before they start, and are left out"),
     ],
 )

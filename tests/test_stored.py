@@ -23,8 +23,8 @@ from mgca.data.dataset import Dataset
 from mgca.data.findings import Findings
 from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
+from mgca.detect.answers import suppress_overlaps
 from mgca.detect.model_file import ModelFile
-from mgca.detect.shortlist import without_repeats
 from mgca.errors import InputError
 from mgca.features.store import load_features
 from mgca.features.text import ClassTexts
@@ -84,7 +84,9 @@ def test_a_model_of_version_4_gives_the_detections_that_it_gave():
 @VERSIONS
 def test_a_model_with_no_probe_finds_its_actions_at_the_default_threshold(version):
     model, evidence = evidence_of(version)
-    found = without_repeats(decode(replace(evidence, probe=None), np.array([0, 2]), model.card.open_decoding))
+    found = suppress_overlaps(
+        decode(replace(evidence, probe=None), np.array([0, 2]), model.card.open_decoding)
+    )
     found = found[found.score >= model.card.cut]
     found = found[np.argsort(found.start)]
     assert found.label.tolist() == [0, 0]

@@ -17,12 +17,12 @@ from mgca.scoring import evaluation
 from mgca.scoring import evaluator as evaluator_module
 from mgca.scoring.evaluation import score_tables
 from mgca.scoring.evaluator import Evaluator
-from mgca.scoring.summary import Scores
+from mgca.scoring.results import Scores
 from mgca.training.detector import DetectorTraining
 from mgca.training.inference import Inference
 from mgca.training.probe import ProbeFitting
 from mgca.training.projection import ProjectionTraining
-from mgca.training.training_set import training_set_of
+from mgca.training.training_set import make_training_set
 
 PARAMS = params(
     {
@@ -51,7 +51,7 @@ def work(tmp_path_factory):
     texts = ClassTexts(dataset.classes, "synthetic", *unit(noisy.astype("f4") + 0.3), np.zeros((0, 12), "f4"))
     texts = replace(texts, kinds=np.full((10, 3), 1 / 3, "f4"))
     texts.save(work.text)
-    training_set = training_set_of(dataset, SPLIT, store)
+    training_set = make_training_set(dataset, SPLIT, store)
     ProbeFitting(training_set).make(work.probe(SPLIT.name), Worker())
     for group, models in PARAMS.models.items():
         for name, model in models.items():
@@ -112,7 +112,7 @@ def test_a_difference_is_from_the_row_that_it_names(work, monkeypatch):
 
     monkeypatch.setattr(evaluation, "score_setups", score_setups)
     [result] = score_tables([given.tables["n_coarse"]], given, work)
-    assert [(line.difference, line.against) for line in Grid.of(result, None).lines] == [
+    assert [(line.difference, line.against) for line in Grid.from_result(result, None).lines] == [
         ("default", ""),
         ("+30.00", "paper"),
         ("-12.00", "one"),

@@ -2,7 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from mgca.config.declarations import Templates
-from mgca.features.vocabulary import Wording
+from mgca.features.prompts import Prompts
 
 
 def test_text_features_by_hand():
@@ -12,7 +12,7 @@ def test_text_features_by_hand():
         "B pouring liquid into a glass": [0, 1],
         "B mine": [0, -1],
     }
-    wording = Wording.of(
+    wording = Prompts.of(
         {"Pour": "", "Clap": "mine.", "unlisted": ""},
         Templates(single="A {}", fused=("A {}", "B {}")),
         {"Pour": "pouring liquid into a glass"},

@@ -15,8 +15,7 @@ from builders import raw_params, segments
 import mgca
 from mgca.cli.main import main
 from mgca.detect.model_file import ModelFile
-from mgca.report.scorecard import scorecard_notes
-from mgca.scoring.figures import best_cut, figures_of
+from mgca.scoring.scorecard import best_threshold, compute_figures, scorecard_notes
 from mgca.training import checkpoint, trainer
 
 COLOURS = {"red <b>": (250, 20, 20), "green": (20, 250, 20)}
@@ -109,7 +108,7 @@ def test_a_second_training_encodes_only_new_videos_and_resumes_after_an_interrup
         if len(steps) == 15:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(checkpoint, "_SECONDS_BETWEEN", 0)
+    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
     monkeypatch.setattr(trainer.Trainer, "step", counted)
     command = ["train", "more", "-o", "more.safetensors", "--params", "small.yaml"]
     with pytest.raises(SystemExit):
@@ -129,7 +128,7 @@ def test_a_second_training_encodes_only_new_videos_and_resumes_after_an_interrup
         (["train", "mine", "-o", "notes.safetensors"], r"notes\.html would be replaced"),
         (["train", "mine", "-o", "notes.html/new.safetensors"], "cannot be written"),
         (["train", "nowhere", "-o", "new.safetensors"], "nowhere is not a folder"),
-        (["info", "small.yaml"], "is damaged, or is no mgca file"),
+        (["info", "small.yaml"], "is damaged, or is not an mgca file"),
         (["detect", "mine/videos/v0.mp4"], "Say what to look for"),
     ],
 )
@@ -204,9 +203,11 @@ def test_the_threshold_and_the_figures_by_hand():
     found = segments(
         (0, 0, 0, 2, 0.9), (0, 0, 8, 9, 0.8), (0, 0, 4, 6, 0.6), (0, 0, 7, 8, 0.4), (0, 1, 5, 6, 0.2)
     )
-    assert best_cut(truth, found) == pytest.approx(0.5)  # F1 is 2/4, 2/5, 4/6, 4/7 and 4/8 down the list
-    assert best_cut(truth, found[3:]) is None
-    figures = figures_of(np.array([[80.0], [0], [np.nan]]), truth, found, 0.7, "abc")
+    assert best_threshold(truth, found) == pytest.approx(
+        0.5
+    )  # F1 is 2/4, 2/5, 4/6, 4/7 and 4/8 down the list
+    assert best_threshold(truth, found[3:]) is None
+    figures = compute_figures(np.array([[80.0], [0], [np.nan]]), truth, found, 0.7, "abc")
     assert figures.mAP == 40
     assert [tuple(dict(one).values()) for one in figures.by_class.values()] == [
         (80, 50, 50),

@@ -10,7 +10,7 @@ from pytest import approx
 from torch import nn
 
 from mgca.data.dataset import Dataset, Instance
-from mgca.data.splits import Split, split_of
+from mgca.data.splits import Split, make_split
 from mgca.decoding.paper import project
 from mgca.errors import InputError
 from mgca.features.streams import Stream
@@ -294,7 +294,7 @@ def test_custom_takes_its_crop_and_levels_from_the_base_instances_unless_they_ar
 def test_actions_of_a_second_and_of_five_minutes_are_both_learned(tmp_path):
     dataset = long_and_short(14)
     store = synthetic_store(tmp_path / "index", dataset, fps=4)
-    training_set = make_training_set(dataset, split_of(dataset), store)
+    training_set = make_training_set(dataset, make_split(dataset), store)
     small = {
         "width": 16,
         "batch_size": 2,
@@ -329,8 +329,8 @@ def test_a_video_that_is_listed_with_no_action_is_learned_as_background(tmp_path
         empty = [
             one.model_copy(update={"instances": (), "is_background": is_background}) for one in lookalikes[1:]
         ]
-        dataset = seen.model_copy(update={"videos": (*seen.holding("train", "a"), *empty)})
-        DetectorTraining(model, make_training_set(dataset, split_of(dataset), store)).make(
+        dataset = seen.model_copy(update={"videos": (*seen.videos_with("train", "a"), *empty)})
+        DetectorTraining(model, make_training_set(dataset, make_split(dataset), store)).make(
             tmp_path / "m", Worker()
         )
         detector = load_detector(tmp_path / "m", SYNTHETIC, "cpu")

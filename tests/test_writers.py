@@ -96,7 +96,7 @@ def detect(tmp_path, monkeypatch):
 def test_files_that_are_not_videos_are_listed(detect, tmp_path, capsys):
     (tmp_path / "in" / "disc.IFO").touch()
     detect()
-    assert "passed over, as they are no videos: disc.IFO" in capsys.readouterr().err
+    assert "skipped files that are not videos: disc.IFO" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -265,8 +265,8 @@ def test_an_error_in_probing_or_previewing_a_file_does_not_stop_the_others(detec
         raise IndexError
 
     Path("in/c.dat").touch()
-    monkeypatch.setattr("mgca.data.video_index.holds_video", fail)
-    monkeypatch.setattr("mgca.detect.review.page.timeline_of", fail)
+    monkeypatch.setattr("mgca.data.video_files.holds_video", fail)
+    monkeypatch.setattr("mgca.detect.review.page.read_timeline", fail)
     with pytest.raises(SystemExit, match=r"above: in/a\.mp4, in/b\.mp4, in/c\.dat$"):
         detect("-o", "out.html")
     assert Path("out.html").read_text().count('"label": "run"') == 6

@@ -13,7 +13,8 @@ from mgca.data.folder import DatasetSpec, check_dataset
 from mgca.data.media import FileInfoCache
 from mgca.data.splits import count_splits
 from mgca.errors import InputError
-from mgca.features.vocabulary import PLAIN_CLIP, PLAIN_TEMPLATES, Wording
+from mgca.features.prompts import DEFAULT_TEMPLATES, Prompts
+from mgca.features.vocabulary import DEFAULT_CLIP
 
 
 def _load_params(folder: Path, name: str | None) -> Params:
@@ -64,13 +65,13 @@ def run(args: Namespace) -> None:
     uses_params = args.dataset is not None or Path("params.yaml").exists()
     params = _load_params(folder, args.dataset) if uses_params else None
     spec = DatasetSpec.from_params(params) if params else DatasetSpec()
-    clip = params.features.text if params else PLAIN_CLIP
-    templates = params.declared.templates if params else PLAIN_TEMPLATES
+    clip = params.features.text if params else DEFAULT_CLIP
+    templates = params.declared.templates if params else DEFAULT_TEMPLATES
 
     dataset, findings = check_dataset(folder, spec, FileInfoCache(thorough=True))
     if dataset is not None and dataset.videos:
         with findings.collecting():
-            Wording.of_dataset(dataset, templates).require_fit(clip, folder)
+            Prompts.of_dataset(dataset, templates).require_fit(clip, folder)
         _print_summary(dataset)
         print(count_splits(spec.make_splits(dataset, folder, findings)))
 

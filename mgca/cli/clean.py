@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mgca.errors import InputError
 from mgca.io.files import cache_folder, remove_partial_files
-from mgca.io.storage import about_file
+from mgca.io.storage import read_metadata
 from mgca.run.reuse import Store
 
 _STORED_NAME = re.compile(r"[0-9a-f]{32}(\.\w+)+")
@@ -19,7 +19,7 @@ def _file_kind(file: Path) -> str:
     if file.suffix != ".safetensors":
         return {".mp4": "rendered video", ".jsonl": "video metadata"}.get(file.suffix, file.suffix[1:])
     try:
-        return about_file(file).get("kind", "damaged")
+        return read_metadata(file).get("kind", "damaged")
     except InputError:
         return "damaged"
 

@@ -7,14 +7,14 @@ from dataclasses import replace
 from urllib.parse import quote
 
 from mgca.data.annotations import read_source
-from mgca.data.entries import Truth
+from mgca.data.class_names import is_code, name_key
 from mgca.data.findings import first_few
 from mgca.data.formats import label_studio, table
 from mgca.data.formats.reading import POINT_EVENTS, Options, Reading
-from mgca.data.names import is_code, name_key
+from mgca.data.ground_truth import Truth
 from mgca.errors import InputError
 from mgca.io.files import write_text
-from mgca.limits import HOURS, require_few_classes
+from mgca.limits import MAX_HOURS, require_few_classes
 
 
 def _parse_columns(text: str) -> dict[str, str]:
@@ -48,12 +48,14 @@ def _drop_invalid_segments(truth: Truth, reading: Reading) -> Truth:
     backwards = [entry for entry in truth.entries if entry.end < entry.start]
     if len(backwards) > len(truth.entries) / 2:
         first = backwards[0]
-        raise InputError(f"{first.place}: {first.reversal}. Most are reversed, so a column may be misnamed.")
+        raise InputError(
+            f"{first.place}: {first.reversed_message}. Most are reversed, so a column may be misnamed."
+        )
     kept, seen = [], set()
     for entry in truth.entries:
-        if entry.end > HOURS * 3600:
+        if entry.end > MAX_HOURS * 3600:
             raise InputError(
-                f"{entry.place}: it ends at {entry.end:.0f} s, but videos are limited to {HOURS} hours. "
+                f"{entry.place}: it ends at {entry.end:.0f} s, but videos are limited to {MAX_HOURS} hours. "
                 "Give times in seconds from the video's start, or frames with --columns and --fps."
             )
         key = entry.video, entry.label, entry.start, entry.end

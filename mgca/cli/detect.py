@@ -4,11 +4,10 @@ import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from mgca.data.names import name_key
+from mgca.data.class_names import name_key
 from mgca.detect.api import ActionFinder
 from mgca.detect.cache import holds_one_video
 from mgca.detect.clips import prepare_clips_folder, write_clips
@@ -18,10 +17,8 @@ from mgca.detect.terminal import print_detections, totals_table
 from mgca.detect.videos import find_videos
 from mgca.detect.writers import SUFFIXES, output_files, write
 from mgca.errors import Guard, InputError, batch
-from mgca.io.files import cache_folder, require_writable
+from mgca.io.files import require_writable
 from mgca.io.storage import file_digest
-from mgca.run.meaning import load_meanings, save_meanings
-from mgca.run.reuse import key_of
 
 
 def _check_outputs(args: Namespace, videos: Mapping[str, Path], inputs: Sequence[Path]) -> set[str]:
@@ -104,10 +101,5 @@ def _detect(args: Namespace, guard: Guard) -> None:
 
 
 def run(args: Namespace) -> None:
-    # Cache keys include hashes of our code, which would take a tenth of a short run to compute again.
-    code_hashes = cache_folder() / f"{key_of(__file__)}.json"
-    load_meanings(code_hashes)
     with batch() as guard:
         _detect(args, guard)
-        with suppress(OSError):  # The cache may be read-only.
-            save_meanings(code_hashes)

@@ -21,10 +21,10 @@ def run(args: Namespace) -> None:
     local = find_local_parts(benchmark, args.owned, root)
     has_images = VIDEOS in local or CLIP_FEATURES in local
     if not has_images:
-        print(benchmark.by_hand(root), flush=True)
+        print(benchmark.manual_steps(root), flush=True)
     fill_folder(benchmark, local, root)
     print(f"{root} has the annotations, the class splits and the video features.")
     if has_images and not args.to:
-        option = f" {benchmark.ready_images}" if has_data(root / CLIP_FEATURES) else ""
+        option = f" {benchmark.clip_files_option}" if has_data(root / CLIP_FEATURES) else ""
         print(f"Next: `mgca check {root}`")
         print(f"Then: `dvc exp run -S dataset={benchmark.name}{option}`")

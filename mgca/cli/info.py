@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from mgca.detect.model_file import Card, ModelFile
-from mgca.report.scorecard import scorecard_text
+from mgca.scoring.scorecard import scorecard_text
 
 
 def describe(card: Card) -> str:

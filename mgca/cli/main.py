@@ -1,7 +1,6 @@
 """Parses the command line and runs `mgca.cli.<command>`. That is imported last, so `--help` is instant."""
 
 import argparse
-import gc
 import io
 import re
 import sys
@@ -143,12 +142,15 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> None:
     args = _parser().parse_args(argv)
-    gc.set_threshold(100_000)  # Frequent garbage collection would slow down the imports.
 
-    from mgca.errors import despite_closed_pipes, exit_on_bad_input
+    from mgca.resources import collect_garbage_rarely
+
+    collect_garbage_rarely()
+
+    from mgca.errors import exit_on_bad_input, ignore_closed_pipes
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     writes_files = vars(args).get("output") or vars(args).get("clips")
-    with exit_on_bad_input(), despite_closed_pipes() if writes_files else nullcontext():
+    with exit_on_bad_input(), ignore_closed_pipes() if writes_files else nullcontext():
         import_module(f"mgca.cli.{args.command}").run(args)

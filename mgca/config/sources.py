@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from mgca.config.parts import Part, one_of
 from mgca.config.settings import BelowOne, Count, Frozen, Number, Positive
-from mgca.limits import FRAMES_A_SECOND
+from mgca.limits import MAX_FPS
 
 Kind = Literal["image", "video"]  # Image features label the proposals. Video features feed the detector.
 Frame = Literal["whole", "centre"]  # An encoder sees the whole frame, or only its central square.
@@ -22,7 +22,7 @@ def _check_relative(path: str) -> str:
 
 
 RelativePath = Annotated[str, AfterValidator(_check_relative)]
-FrameRate = Annotated[Positive, Field(le=FRAMES_A_SECOND)]
+FrameRate = Annotated[Positive, Field(le=MAX_FPS)]
 
 
 class Layout(Frozen):

@@ -12,9 +12,9 @@ from mgca.config.sources import Layout
 from mgca.data.class_names import code_key, find_class_lists, is_class, is_code, name_key, read_class_lists
 from mgca.data.documents import SUFFIXES, Document
 from mgca.data.findings import Findings
-from mgca.data.formats import cvat, thumos
-from mgca.data.formats.reading import NeedsOption, Options, Reading
-from mgca.data.formats.recognition import recognize
+from mgca.data.formats import thumos
+from mgca.data.formats.reading import Options, Reading
+from mgca.data.formats.recognition import read_documents
 from mgca.data.ground_truth import Entry, Truth
 from mgca.data.sheet import read_sheet
 from mgca.errors import InputError
@@ -76,23 +76,13 @@ def read_source(reading: Reading, kept_codes: Collection[str] = ()) -> Truth:
 
     A label whose `name_key` is in `kept_codes` is not replaced by a name from a class list.
     """
-    try:
-        own, documents = recognize(reading)
-        reading.format, reading.files = own.NAME, list(dict.fromkeys(one.path for one in documents))
-        if own is cvat:  # the jobs of one video lie in several files
-            cvat.read_together(documents, reading)
-        else:
-            for document in documents:
-                with reading.findings.collecting() if len(documents) > 1 else nullcontext():
-                    own.read(document, reading)
-    except NeedsOption as error:
-        raise InputError(str(error)) from None
+    read_documents(reading)
     if reading.scores is not None and reading.is_scored != reading.scores and reading.truth.entries:
         content = "detections, not true segments" if reading.is_scored else "no scores, so no detections"
         raise InputError(f"{reading.source} ({reading.format}) holds {content}. Give another file.")
-    reading.name_videos()
+    reading.shorten_video_names()
     _require_unicode(reading)
-    reading.findings.warnings += reading.omissions()
+    reading.findings.warnings += reading.pop_omissions()
     _apply_class_lists(reading, kept_codes)
 
     truth = reading.truth
@@ -154,7 +144,7 @@ def read_descriptions(path: Path, findings: Findings) -> dict[str, tuple[str, st
     classes: dict[str, tuple[str, str]] = {}
     if path.exists():
         with findings.collecting():
-            sheet = read_sheet(Document.of(path), ["label"], findings, ["description"])
+            sheet = read_sheet(Document.from_file(path), ["label"], findings, ["description"])
             for row in sheet.rows:
                 with findings.collecting():
                     label, description = sheet.text(row, "label"), row.cells.get("description", "")

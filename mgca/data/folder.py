@@ -16,7 +16,7 @@ from mgca.data.class_names import is_code, name_key, spellings
 from mgca.data.copies import find_exact_copies, without_copies
 from mgca.data.dataset import Dataset, Instance, Media, Subset, Video, count_instances
 from mgca.data.findings import Findings, first_few
-from mgca.data.formats.recognition import convertible_in
+from mgca.data.formats.recognition import conversion_advice
 from mgca.data.ground_truth import Listing, Truth, require_seconds, segment_error
 from mgca.data.media import FeatureInputs, FileInfoCache, MediaReader
 from mgca.data.splits import PUBLISHED_RATIOS, Split, make_splits, split_file
@@ -67,7 +67,7 @@ def require_parts(root: Path, spec: DatasetSpec) -> None:
     """If the annotations or any part of a benchmark is missing, raise one error that lists all that is."""
     missing = _missing_parts(root, spec)
     if (missing and spec.benchmark) or annotation_file(root, spec.layout) in missing:
-        advice = BENCHMARKS[spec.benchmark].advice(root) if spec.benchmark else convertible_in(root)
+        advice = BENCHMARKS[spec.benchmark].advice(root) if spec.benchmark else conversion_advice(root)
         advice = advice or "Put them there. docs/datasets.md shows the layout."
         lines = [f"  {path}: {description}" for path, description in sorted(missing.items())]
         raise InputError("\n".join([f"{root} lacks:", *lines, advice]))

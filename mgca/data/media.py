@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mgca.allowance import usable_cores
 from mgca.config.sources import FeatureFiles, Kind, Layout
 from mgca.data.dataset import Array, Media
 from mgca.data.findings import Findings, first_few
@@ -24,6 +23,7 @@ from mgca.io.timeline import read_timeline
 from mgca.io.video import decode_all, video_digest
 from mgca.limits import require_short
 from mgca.progress import progress_bar
+from mgca.resources import usable_cores
 from mgca.run.reuse import key_of
 
 FileInfo = dict[str, Any]

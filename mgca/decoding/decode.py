@@ -9,7 +9,7 @@ from mgca.config.parts import Part
 from mgca.config.settings import Decoding
 from mgca.decoding import authors, baselines, fusion, paper, untrained
 from mgca.decoding.evidence import Evidence
-from mgca.run.meaning import meaning_of
+from mgca.run.code_hash import hash_code
 from mgca.segments import Segments
 
 _DECODERS: dict[str, Callable[[Evidence, np.ndarray, Decoding], Segments]] = {
@@ -28,7 +28,7 @@ def reset_unused_settings(settings: Decoding) -> Decoding:
     if isinstance(settings.decoder, Part):
         return settings
     decoder = _DECODERS[settings.decoder]
-    mentioned = meaning_of(f"{decoder.__module__}.{decoder.__name__}").words
+    mentioned = hash_code(f"{decoder.__module__}.{decoder.__name__}").words
     unused = [key for key in ("lambda_base", "lambda_retain", "n_coarse") if key not in mentioned]
     return settings.model_copy(update=dict.fromkeys(unused, 1))
 

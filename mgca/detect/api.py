@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mgca.config.parts import Part, parts_in
+from mgca.config.parts import Part, find_parts
 from mgca.config.settings import NO_LIMIT, Decoding
 from mgca.config.sources import ClipEncoder, FeatureFiles, Source
-from mgca.data.links import state_of
-from mgca.data.names import name_key
+from mgca.data.class_names import name_key
 from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
 from mgca.detect.answers import DEFAULT_THRESHOLD, Answer, Detection, shift_to_threshold, suppress_overlaps
@@ -27,6 +26,7 @@ from mgca.features.prompts import DEFAULT_TEMPLATES, Prompts
 from mgca.features.streams import Stream
 from mgca.features.text import ClassTexts
 from mgca.features.vocabulary import DEFAULT_CLIP
+from mgca.io.files import folders_state
 from mgca.model.proposals import Proposals
 from mgca.segments import Segments
 
@@ -57,7 +57,7 @@ def _is_published(encoder: Source) -> bool:
 
 def _require_nothing_foreign(card: Card, path: object) -> None:
     """Refuse a model that names any code, or an encoder from an unknown source."""
-    foreign = [part.use for part in parts_in(card)]
+    foreign = [part.use for part in find_parts(card)]
     foreign += [source.signature.encoder for source in (card.clip, card.video) if not _is_published(source)]
     if foreign:
         names = ", ".join(dict.fromkeys(foreign))
@@ -118,7 +118,11 @@ class ActionFinder:
 
     def examples(self, folder: StrPath | None, fps: float | None = None) -> ExampleFinder | None:
         """Read a folder of examples. The result is reused until a file in the folder changes."""
-        return None if folder is None else self._cached_examples(Path(folder), fps, state_of([Path(folder)]))
+        return (
+            None
+            if folder is None
+            else self._cached_examples(Path(folder), fps, folders_state([Path(folder)]))
+        )
 
     def names(self, classes: Classes | None, examples: ExampleFinder | None = None) -> list[str]:
         """Return the names to look for. The default is the classes of the model and of the examples."""
@@ -191,7 +195,7 @@ class ActionFinder:
         texts, base = self.vocabulary(*names)
         settings = UNTRAINED
         if self.card:
-            settings = self.card.decoding if closed_set else self.card.open_decoding.for_any_question()
+            settings = self.card.decoding if closed_set else self.card.open_decoding
         projection, probe = (self._file.projection, self._file.probe) if self._file else ({}, None)
         found = Segments.from_rows([])
         by_name = np.flatnonzero([not (examples and examples.handles(name)) for name in names])

@@ -8,11 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mgca.allowance import usable_cores, usable_threads
 from mgca.config.sources import Encoder, FeatureFiles, TextEncoder
-from mgca.data.file_index import FileIndex, Item
-from mgca.data.media import feature_clock
-from mgca.data.probes import Facts, Probes
+from mgca.data.media import FileInfo, FileInfoCache, feature_clock
+from mgca.data.video_files import FileIndex, MediaFile
 from mgca.devices import find_devices
 from mgca.errors import InputError
 from mgca.features.encoding import VideoEncoder, VideoTask, encode_and_store, load_encoder, video_inputs
@@ -25,13 +23,14 @@ from mgca.io import arrays
 from mgca.io.files import cache_folder
 from mgca.io.storage import ARRAY
 from mgca.progress import progress_bar
+from mgca.resources import usable_threads
 from mgca.run.reuse import Store
 
 
 def limit_threads() -> None:
     """If torch is loaded, keep it within the cores that this process may use."""
     if torch := sys.modules.get("torch"):
-        torch.set_num_threads(min(torch.get_num_threads(), usable_threads(usable_cores())))
+        torch.set_num_threads(min(torch.get_num_threads(), usable_threads()))
 
 
 class FeatureCache:
@@ -70,18 +69,18 @@ class FeatureCache:
     def of_prompts(self, encoder: TextEncoder, prompts: Prompts) -> ClassTexts:
         return prompts.encoded(encoder.signature.encoder, partial(self.of_sentences, encoder))
 
-    def facts(self, video: Path, fps: float | None) -> Facts:
+    def facts(self, video: Path, fps: float | None) -> FileInfo:
         """Return the video's duration, rate and hash. They are cached, as a long video is slow to scan."""
         try:
-            probes = Probes(self._store.file(str(video.resolve()), suffix=".jsonl"))
+            probes = FileInfoCache(self._store.file(str(video.resolve()), suffix=".jsonl"))
         except OSError:  # The cache may be read-only.
-            probes = Probes()
-        return probes.video(Item(video), fps)
+            probes = FileInfoCache()
+        return probes.video(MediaFile(video), fps)
 
-    def file_of(self, facts: Facts, encoder: Encoder) -> Path:
+    def file_of(self, facts: FileInfo, encoder: Encoder) -> Path:
         return self._store.file(video_inputs(facts["digest"], facts["duration"], encoder))
 
-    def of_video(self, video: Path, facts: Facts, encoders: Sequence[Encoder]) -> list[Stream]:
+    def of_video(self, video: Path, facts: FileInfo, encoders: Sequence[Encoder]) -> list[Stream]:
         """Return the video's features from each encoder."""
         streams, missing = {}, {}
         for encoder in set(encoders):
@@ -104,9 +103,9 @@ def holds_one_video(features: Path) -> bool:
     return features.is_file() and features.suffix.lower() not in (".h5", ".hdf5")
 
 
-def read_given_features(path: Path, video: Path, facts: Facts, source: FeatureFiles) -> Stream:
+def read_given_features(path: Path, video: Path, facts: FileInfo, source: FeatureFiles) -> Stream:
     """Read `--features`, which is the video's own file, or a folder or HDF5 file with an entry for it."""
-    item = Item(path) if holds_one_video(path) else FileIndex(path, arrays.SUFFIXES).find(video.name)
-    shape = Probes().array(item, source.key)
+    item = MediaFile(path) if holds_one_video(path) else FileIndex(path, arrays.SUFFIXES).find(video.name)
+    shape = FileInfoCache().array(item, source.key)
     clock, _ = feature_clock(item, shape, source, facts["duration"], facts["fps"], facts["held"])
     return Stream(arrays.read_array(item.path, item.member, source.key).astype(np.float32, copy=False), clock)

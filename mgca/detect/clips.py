@@ -19,18 +19,17 @@ from av.video import VideoFrame, VideoStream
 from av.video.reformatter import ColorRange
 from PIL.Image import Image
 
-from mgca.allowance import usable_cores, usable_threads
-from mgca.data.names import as_file_name
-from mgca.data.video_index import CLIPS_MARK
+from mgca.data.video_files import CLIPS_MARK
 from mgca.detect.answers import Answer
 from mgca.detect.overwriting import is_replaceable, overwrite_error, record_output, require_not_input
 from mgca.errors import InputError
-from mgca.io.files import atomically, require_writable, write_text
-from mgca.io.opening import no_frames, packets_of
+from mgca.io.containers import no_frames_error, read_packets
+from mgca.io.files import as_file_name, atomically, require_writable, write_text
 from mgca.io.pictures import upright_picture
-from mgca.io.timeline import REORDERED, Timeline, timeline_of
-from mgca.io.video import open_video, still, timed_frames
+from mgca.io.timeline import MAX_REORDERED_FRAMES, Timeline, read_timeline
+from mgca.io.video import open_video, read_picture, timed_frames
 from mgca.progress import progress_bar
+from mgca.resources import usable_threads
 
 _TICKS_PER_SECOND = 90_000
 _PREROLL = 1.0  # Decoding starts this many seconds early, for audio to settle and for reordered frames.
@@ -49,11 +48,15 @@ def _seek_point(video: Path, timeline: Timeline, key_frame: int) -> tuple[int | 
 
     The timestamp is None if the file must be read from its start.
     """
-    if key_frame > 2 * REORDERED and len(timeline.pieces) == 1 and not np.isnan(timeline.stamps).any():
-        timestamp = int(timeline.stamps[key_frame - REORDERED])
+    if (
+        key_frame > 2 * MAX_REORDERED_FRAMES
+        and len(timeline.pieces) == 1
+        and not np.isnan(timeline.stamps).any()
+    ):
+        timestamp = int(timeline.stamps[key_frame - MAX_REORDERED_FRAMES])
         with open_video(video, timeline) as (container, stream), suppress(av.FFmpegError):
             container.seek(timestamp, stream=stream)  # This fails in a file without an index.
-            packet = next(packets_of(container, [stream]), av.Packet())
+            packet = next(read_packets(container, [stream]), av.Packet())
             landed = np.flatnonzero(timeline.stamps == packet.pts)
             if len(landed) == 1 and landed[0] <= key_frame:
                 return timestamp, int(landed[0])
@@ -66,7 +69,7 @@ def _frames_between(
     """Yield each frame that is on screen during the clip, with its first tick and its length in ticks."""
     first = next(frames, None)
     if first is None:
-        raise no_frames(video)
+        raise no_frames_error(video)
     current, since = first[1], 0
     length = max(1, round((end - start) * _TICKS_PER_SECOND))
     for time, frame in frames:
@@ -87,7 +90,7 @@ def _video_track(output: OutputContainer, pictures: Iterator[tuple[Image, int, i
     track = output.add_stream("libx264", rate, _X264_OPTIONS, width=width, height=height, pix_fmt="yuv420p")
     assert isinstance(track, VideoStream)
     codec, time_base = track.codec_context, Fraction(1, _TICKS_PER_SECOND)
-    codec.time_base, codec.thread_count = time_base, usable_threads(usable_cores())
+    codec.time_base, codec.thread_count = time_base, usable_threads()
     codec.colorspace, codec.color_range = _BT601, ColorRange.MPEG
     durations: dict[int | None, int] = {}
 
@@ -109,7 +112,7 @@ def _video_track(output: OutputContainer, pictures: Iterator[tuple[Image, int, i
 
 def _retimed(packets: Iterator[av.Packet], timeline: Timeline, since: float) -> Iterator[av.Packet]:
     """Yield the audio packets from `since` on, with timestamps that count from the video's time zero."""
-    offsets = [piece.place for piece in timeline.pieces]
+    offsets = [piece.position for piece in timeline.pieces]
     ends = [*(piece.start for piece in timeline.pieces[1:]), inf]
     index, time = 0, -inf
     for packet in packets:
@@ -190,12 +193,12 @@ def _tracks(
 ) -> list[_Packets]:
     """Add the clip's streams to `output`. The input files stay open until `stack` closes."""
     if timeline.files:  # The video is a folder of frames.
-        shrink_to = side if side < min(still(video / timeline.files[0]).size) else None
+        shrink_to = side if side < min(read_picture(video / timeline.files[0]).size) else None
         names = _frames_between(video, zip(timeline.times.tolist(), timeline.files, strict=True), start, end)
-        pictures = ((still(video / name, shrink_to), since, ticks) for name, since, ticks in names)
+        pictures = ((read_picture(video / name, shrink_to), since, ticks) for name, since, ticks in names)
         return [_video_track(output, pictures, timeline.fps)]
 
-    [key_frame] = timeline.starts(timeline.on_screen(np.array([start - _PREROLL]))).tolist()
+    [key_frame] = timeline.key_frames_for(timeline.on_screen(np.array([start - _PREROLL]))).tolist()
     timestamp, landed = _seek_point(video, timeline, key_frame)
     # The file is opened twice, so that it does not matter how its audio and video are interleaved.
     container, stream = stack.enter_context(open_video(video, timeline))
@@ -209,14 +212,14 @@ def _tracks(
     tracks = [_video_track(output, pictures, timeline.fps)]
     audio_streams = [audio for audio in audio_container.streams.audio if audio.codec_context is not None]
     if audio_streams:
-        packets = _retimed(packets_of(audio_container, audio_streams[:1]), timeline, start - _PREROLL)
+        packets = _retimed(read_packets(audio_container, audio_streams[:1]), timeline, start - _PREROLL)
         tracks.append(_audio_track(output, packets, audio_streams[0], start, end))
     return tracks
 
 
 def cut(video: Path, duration: float, start: float, end: float, clip: Path, max_side: int = 2**31) -> None:
     """Write the video from `start` to `end` as `clip`, shrunk if its shorter side exceeds `max_side`."""
-    timeline = timeline_of(video, duration=duration)
+    timeline = read_timeline(video, duration=duration)
     with atomically(clip) as partial, ExitStack() as stack:
         try:
             with av.open(str(partial.absolute()), "w", "mp4", options={"movflags": "faststart"}) as output:

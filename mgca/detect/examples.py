@@ -15,24 +15,22 @@ import numpy as np
 
 from mgca.config.settings import Decoding
 from mgca.config.sources import Layout, TextEncoder
-from mgca.data.class_list import lists_in
-from mgca.data.file_index import Item
+from mgca.data.annotations import annotation_file, read_annotations, read_descriptions
+from mgca.data.class_names import find_class_lists, is_code, name_key, spellings
 from mgca.data.findings import Findings
-from mgca.data.folder import annotation_file, read_annotations, read_descriptions
-from mgca.data.formats.recognition import convertible_in
-from mgca.data.instances import fault_of
-from mgca.data.links import walk_files
-from mgca.data.names import in_any_case, is_code, name_key, spellings
-from mgca.data.probes import Facts, Probes
+from mgca.data.formats.recognition import conversion_advice
+from mgca.data.ground_truth import segment_error
+from mgca.data.media import FileInfo, FileInfoCache
 from mgca.data.subsets import stated_subsets
-from mgca.data.video_index import VideoIndex
-from mgca.decoding.likeness import Likeness, Shown
+from mgca.data.video_files import MediaFile, VideoIndex
+from mgca.decoding.likeness import ExampleMatcher, ExampleSpan
 from mgca.detect.answers import shift_to_threshold
 from mgca.detect.cache import FeatureCache
 from mgca.errors import InputError
 from mgca.features.prompts import DEFAULT_TEMPLATES, Prompts
 from mgca.features.streams import Stream
 from mgca.features.text import unit
+from mgca.io.files import find_ignoring_case, walk_files
 from mgca.limits import require_few_classes
 from mgca.segments import Segments
 
@@ -50,13 +48,13 @@ class Example(NamedTuple):
 class Examples:
     described: dict[str, str]  # each class's description, or "" if it has none
     instances: list[Example]
-    facts: dict[Path, Facts]  # the duration, rate and hash of each video
+    facts: dict[Path, FileInfo]  # the duration, rate and hash of each video
     files: list[Path]  # every file that was read
     warnings: list[str]
 
 
 def _read_dataset(
-    path: Path, classes: Collection[str], fps: float | None, facts: dict[Path, Facts], findings: Findings
+    path: Path, classes: Collection[str], fps: float | None, facts: dict[Path, FileInfo], findings: Findings
 ) -> list[Example]:
     """Read the training rows of an annotation file. The videos of other subsets may be absent."""
     truth = read_annotations(path.parent, Layout(), classes, findings)
@@ -76,8 +74,8 @@ def _read_dataset(
             if item in held_out:
                 raise InputError(f"{item} is also listed outside the training subset. Give it one subset.")
             if item.path not in facts:
-                facts[item.path] = Probes().video(item, truth.videos[entry.video].fps or fps)
-            if fault := fault_of(entry, facts[item.path]["duration"]):
+                facts[item.path] = FileInfoCache().video(item, truth.videos[entry.video].fps or fps)
+            if fault := segment_error(entry, facts[item.path]["duration"]):
                 raise InputError(f"{fault}.")
             examples.append(Example(item.path, entry.label, entry.start, entry.end))
         except InputError as error:
@@ -88,14 +86,14 @@ def _read_dataset(
 
 
 def _read_clips(
-    folder: Path, fps: float | None, facts: dict[Path, Facts], findings: Findings
+    folder: Path, fps: float | None, facts: dict[Path, FileInfo], findings: Findings
 ) -> list[Example]:
     """Take each clip, whole, as an example of the class that its subfolder is named after."""
-    if in_any_case(folder, Layout().videos).is_dir():
+    if find_ignoring_case(folder, Layout().videos).is_dir():
         raise InputError(
-            f"{folder} has videos/ but no annotations.csv. {convertible_in(folder) or _LAYOUT_HINT}"
+            f"{folder} has videos/ but no annotations.csv. {conversion_advice(folder) or _LAYOUT_HINT}"
         )
-    videos, warnings = VideoIndex(folder).unasked(fps)
+    videos, warnings = VideoIndex(folder).all_videos(fps)
     findings.warnings += warnings
     examples = []
     for path in videos:
@@ -108,7 +106,7 @@ def _read_clips(
             label = " ".join(unquote(path.parent.name).split())
             if not name_key(label) or not label.isprintable():
                 raise InputError(f"{str(path.parent)!r} does not name a class. Rename it.")
-            facts[path] = Probes().video(Item(path), fps)
+            facts[path] = FileInfoCache().video(MediaFile(path), fps)
             examples.append(Example(path, label, 0, facts[path]["duration"]))
     if not examples and not findings.errors:
         raise InputError("\n".join([f"{folder} holds no example. {_LAYOUT_HINT}", *warnings]))
@@ -118,10 +116,12 @@ def _read_clips(
 def read_examples(folder: Path, fps: float | None = None) -> Examples:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. {_LAYOUT_HINT}")
-    facts, findings = dict[Path, Facts](), Findings()
-    annotations, class_file = annotation_file(folder, Layout()), in_any_case(folder, "classes.csv")
+    facts, findings = dict[Path, FileInfo](), Findings()
+    annotations, class_file = annotation_file(folder, Layout()), find_ignoring_case(folder, "classes.csv")
     listed = read_descriptions(class_file, findings)
-    if annotations.is_file() or (annotations.exists() and in_any_case(folder, Layout().videos).is_dir()):
+    if annotations.is_file() or (
+        annotations.exists() and find_ignoring_case(folder, Layout().videos).is_dir()
+    ):
         examples = _read_dataset(annotations, listed, fps, facts, findings)
     else:
         examples = _read_clips(folder, fps, facts, findings)
@@ -132,7 +132,7 @@ def read_examples(folder: Path, fps: float | None = None) -> Examples:
     require_few_classes(len(names), folder)
     classes = {key: listed.get(key, (names[key], "")) for key in sorted(names)}
     instances = {example._replace(label=classes[name_key(example.label)][0]) for example in examples}
-    files = [annotations, *walk_files(annotations), class_file, *lists_in(folder), *facts]
+    files = [annotations, *walk_files(annotations), class_file, *find_class_lists(folder), *facts]
     return Examples(dict(classes.values()), sorted(instances), facts, files, findings.warnings)
 
 
@@ -169,17 +169,17 @@ class ExampleFinder:
             )
         return warnings
 
-    def _encoded_examples(self) -> Iterator[Shown]:
+    def _encoded_examples(self) -> Iterator[ExampleSpan]:
         by_video = defaultdict(list)
         for example in self.examples.instances:
             by_video[example.video].append(example)
         for video, examples in by_video.items():
             [image] = self._cache.of_video(video, self.examples.facts[video], [self._clip])
             for example in examples:
-                yield Shown(image, example.start, example.end, self._labels[name_key(example.label)])
+                yield ExampleSpan(image, example.start, example.end, self._labels[name_key(example.label)])
 
     @cached_property
-    def _matcher(self) -> Likeness:
+    def _matcher(self) -> ExampleMatcher:
         descriptions = self.examples.described
         prompts = Prompts.of(descriptions, DEFAULT_TEMPLATES, {})
         texts = self._cache.of_prompts(self._clip, prompts)
@@ -187,7 +187,7 @@ class ExampleFinder:
             self._cache.of_sentences(self._clip, [text for [text] in prompts.sentences["examples"]])
         )
         has_words = np.array([bool(text) or not is_code(name) for name, text in descriptions.items()])
-        return Likeness(self._encoded_examples(), texts, has_words, phrases, self._settings)
+        return ExampleMatcher(self._encoded_examples(), texts, has_words, phrases, self._settings)
 
     def prepare(self, names: Sequence[str]) -> None:
         """Encode the examples now, if any of `names` will need them."""

@@ -17,12 +17,12 @@ from mgca.config.retired import pop_retired_keys
 from mgca.config.settings import NO_LIMIT, OPEN_SET_DECODER, Decoding, Frozen, Network
 from mgca.config.sources import ClipEncoder, EncoderPart, FeatureFiles, Signature, TextEncoder, XClipEncoder
 from mgca.data.dataset import Dataset
-from mgca.detect.shortlist import CUT
+from mgca.detect.answers import DEFAULT_THRESHOLD
 from mgca.errors import InputError, explain
-from mgca.io.storage import DETECTOR, MODEL, PROJECTION, about_file
+from mgca.io.storage import DETECTOR, MODEL, PROJECTION, read_metadata
 from mgca.model.probe import Probe
 from mgca.run.workspace import Workspace
-from mgca.scoring.figures import Scorecard
+from mgca.scoring.scorecard import Scorecard
 
 Weights = dict[str, np.ndarray]
 
@@ -51,7 +51,7 @@ class Card(Frozen):
     @property
     def cut(self) -> float:
         """Return the default score threshold."""
-        return self.scorecard.trained.cut if self.scorecard else CUT
+        return self.scorecard.trained.cut if self.scorecard else DEFAULT_THRESHOLD
 
 
 def _migrate(card: dict[str, Any]) -> None:
@@ -59,7 +59,9 @@ def _migrate(card: dict[str, Any]) -> None:
     # Version 1 stored only the paper's decoding, and derived the decoder `open` from it.
     card.setdefault("open_decoding", card["decoding"] | {"decoder": "open"})
     if card["open_decoding"]["decoder"] == "open" and card.get("scorecard"):
-        card["scorecard"]["trained"]["cut"] = CUT  # The stored threshold suits only the scores of `open`.
+        card["scorecard"]["trained"]["cut"] = (
+            DEFAULT_THRESHOLD  # The stored threshold suits only the scores of `open`.
+        )
     for key in ("decoding", "open_decoding"):
         settings = card[key]
         had_switches = pop_retired_keys(settings)
@@ -133,7 +135,7 @@ class ModelFile:
     @classmethod
     def load(cls, path: Path) -> "ModelFile":
         """Open a model file of any version, or one split's detector inside a project."""
-        if about_file(path).get("kind") == "detector":
+        if read_metadata(path).get("kind") == "detector":
             return cls._from_project(path)
         arrays, header = MODEL.load(path)
         probe_arrays = _with_prefix(arrays, "probe.")

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Iterator
 from os import PathLike
 from pathlib import Path
 
-from mgca.data.class_list import split_code, unquoted
-from mgca.data.names import VIDEO_SUFFIXES, name_key
+from mgca.data.class_names import name_key, split_code, unquoted
+from mgca.data.video_files import VIDEO_SUFFIXES
 from mgca.errors import InputError
 from mgca.io.files import read_text
 from mgca.limits import require_few_classes

@@ -9,8 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from mgca.data.names import video_key, without_suffix
-from mgca.data.video_index import VideoIndex
+from mgca.data.video_files import VideoIndex, video_key, without_suffix
 from mgca.errors import Guard
 from mgca.io.frame_folder import numbered_series
 
@@ -60,7 +59,7 @@ def _videos_in(folder: Path, fps: float | None) -> list[Path]:
     paths = [item.path for item in index.items]
     if frame_count and all(path.is_dir() and len(list(path.iterdir())) <= frame_count for path in paths):
         return [folder]
-    videos, warnings = index.unasked(fps)
+    videos, warnings = index.all_videos(fps)
     for warning in warnings:
         print(f"warning: {warning}", file=sys.stderr)
     subfolders = sorted(filter(Path.is_dir, paths))

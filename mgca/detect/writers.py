@@ -13,12 +13,11 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
 
-from mgca.data.names import as_file_name
-from mgca.data.sheet import spreadsheet_text
+from mgca.data.sheet import escape_formula
 from mgca.detect.answers import Answer, Detection
 from mgca.detect.review.page import link_to, review_page
 from mgca.errors import Guard
-from mgca.io.files import write_text
+from mgca.io.files import as_file_name, write_text
 from mgca.scoring.predictions import predictions_as_json
 from mgca.segments import lanes
 
@@ -47,7 +46,7 @@ def _as_csv(answers: Answers) -> str:
     for name, answer in answers.items():
         for row in answer.detections:
             numbers = f"{row.start:.4f}", f"{row.end:.4f}", f"{row.score:.6g}"
-            writer.writerow([spreadsheet_text(name), spreadsheet_text(row.label), *numbers])
+            writer.writerow([escape_formula(name), escape_formula(row.label), *numbers])
     return text.getvalue()
 
 

@@ -19,14 +19,14 @@ from typing import Any, Protocol
 import numpy as np
 from PIL.Image import Image, Resampling
 
-from mgca.allowance import usable_cores, usable_threads
 from mgca.config.parts import Part
 from mgca.config.sources import Encoder
 from mgca.errors import InputError, changed_meanwhile
 from mgca.features.store import save_features
 from mgca.io.clock import Clock, step_count
-from mgca.io.storage import ARRAY, file_digest
-from mgca.io.video import frames_at
+from mgca.io.storage import ARRAY
+from mgca.io.video import frames_at, video_digest
+from mgca.resources import usable_threads
 from mgca.run.reuse import key_of
 
 _PICTURES_PER_BATCH = 64
@@ -174,7 +174,7 @@ def encode_videos(
     All cores decode, either several videos at once or one video on several threads. With `resume`, progress
     is saved along the way, and an earlier run's progress is used.
     """
-    threads = usable_threads(usable_cores())
+    threads = usable_threads()
     parallel_videos = max(1, min(len(tasks), threads))
     is_thread_safe = all(getattr(network, "is_thread_safe", False) for network in networks.values())
     parallel_batches = threads if is_thread_safe else 1
@@ -227,7 +227,7 @@ def video_inputs(digest: str | None, duration: float, encoder: Encoder) -> objec
 
 def encode_and_store(tasks: Sequence[VideoTask], networks: Networks, tick: Callable[[], object]) -> None:
     """Write each task's target files. A video that changed since its files were named is refused."""
-    digest = cache(file_digest)
+    digest = cache(video_digest)
     with closing(encode_videos(tasks, networks, tick, resume=True)) as results:
         for task, encoder, values in results:
             target = task.targets[encoder]

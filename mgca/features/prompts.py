@@ -13,8 +13,8 @@ import numpy as np
 
 from mgca.config.declarations import Templates
 from mgca.config.sources import ClipEncoder, TextEncoder
+from mgca.data.class_names import as_words
 from mgca.data.dataset import Dataset
-from mgca.data.names import as_words
 from mgca.features.encoders.clip import require_texts_fit
 from mgca.features.text import ClassTexts, unit
 

@@ -32,7 +32,7 @@ def save_features(
 
 def _read_header(path: Path, signature: Signature) -> dict[str, Any]:
     """Return the file's header. Features from another encoder or on another clock are refused."""
-    header = FEATURES.about(path)
+    header = FEATURES.metadata(path)
     recorded = Signature.model_validate(header["signature"])
     if recorded != signature:
         raise InputError(
@@ -84,7 +84,7 @@ class FeatureStore:
 
     def clock(self, video: Video) -> Clock:
         """Return the clock of the video features."""
-        return Clock(**FEATURES.about(self._folder / self._entries[video.name]["video"]["file"])["clock"])
+        return Clock(**FEATURES.metadata(self._folder / self._entries[video.name]["video"]["file"])["clock"])
 
     def stream(self, video: Video, kind: Kind) -> Stream:
         file = self._folder / self._entries[video.name][kind]["file"]

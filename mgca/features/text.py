@@ -8,7 +8,7 @@ import numpy as np
 
 from mgca.config.sources import ClipEncoder, TextEncoder
 from mgca.io.storage import TEXT
-from mgca.run.meaning import code_digest
+from mgca.run.code_hash import code_digest
 
 
 def unit(rows: np.ndarray) -> np.ndarray:

@@ -12,10 +12,9 @@ from mgca.data.dataset import Dataset
 from mgca.detect.review.page import PlayableVideo, link_to
 from mgca.errors import InputError
 from mgca.io.files import read_text, write_text
-from mgca.report.scorecard import scorecard_cells, scorecard_notes
 from mgca.scoring.average_precision import overlaps
-from mgca.scoring.evaluator import truth_of
-from mgca.scoring.figures import HIT, Scorecard, judged
+from mgca.scoring.evaluator import true_segments
+from mgca.scoring.scorecard import MATCH_TIOU, Scorecard, match_detections, scorecard_cells, scorecard_notes
 from mgca.segments import Segments, lanes
 
 _TITLE = "How good the model is"  # Pages of earlier runs are recognized by this title.
@@ -34,7 +33,7 @@ def _best_scores(missed: Segments, found: Segments) -> np.ndarray:
     """For each missed instance, return the best score of a detection that matches it, at any threshold."""
     detection, instance, overlap = overlaps(missed, found, same_label=True)
     best = np.zeros(len(missed))
-    np.maximum.at(best, instance, found.score[detection] * (overlap >= HIT))
+    np.maximum.at(best, instance, found.score[detection] * (overlap >= MATCH_TIOU))
     return best
 
 
@@ -58,8 +57,8 @@ def _track(all_marks: list[Mark], video: int) -> list[Mark]:
 
 def write_page(path: Path, scorecard: Scorecard, dataset: Dataset, detections: Segments) -> None:
     """`detections` are those of the test videos, in order of video and before the threshold."""
-    truth = truth_of(dataset.subset("test"), dataset.classes)
-    found, is_correct, missed = judged(truth, detections[detections.score >= scorecard.trained.cut])
+    truth = true_segments(dataset.subset("test"), dataset.classes)
+    found, is_correct, missed = match_detections(truth, detections[detections.score >= scorecard.trained.cut])
     misses = _marks(replace(missed, score=_best_scores(missed, detections)), "missed", dataset)
     false_alarms = _marks(found[~is_correct], "false", dataset)
     predicted = _marks(found[is_correct], "right", dataset) + false_alarms

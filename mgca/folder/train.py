@@ -14,12 +14,12 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from mgca.config.params import Params
-from mgca.data.copies import find_copies
+from mgca.data.copies import find_reencoded_copies, without_copies
 from mgca.data.dataset import Dataset
 from mgca.data.findings import Findings, first_few
-from mgca.data.inspection import Expectations, inspect
-from mgca.data.probes import Probes
-from mgca.data.subsets import with_drawn_test, without_copies
+from mgca.data.folder import DatasetSpec, check_dataset
+from mgca.data.media import FileInfoCache
+from mgca.data.subsets import with_drawn_test
 from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
 from mgca.detect.answers import DEFAULT_THRESHOLD, suppress_overlaps
@@ -33,17 +33,16 @@ from mgca.features.store import FeatureStore
 from mgca.features.text import ClassTexts
 from mgca.folder.page import require_own_page, write_page
 from mgca.io.files import cache_folder, require_writable
-from mgca.io.storage import about_file
+from mgca.io.storage import read_metadata
 from mgca.model.proposals import Proposals
-from mgca.run.here import ThisProcess
-from mgca.run.job import Pool
+from mgca.run.job import Pool, ThisProcess
 from mgca.run.reuse import Store, build, key_of
 from mgca.run.workspace import Workspace
 from mgca.scoring.average_precision import average_precision
-from mgca.scoring.evaluator import truth_of
-from mgca.scoring.figures import Figures, Scorecard, best_cut, figures_of
+from mgca.scoring.evaluator import true_segments
+from mgca.scoring.scorecard import Figures, Scorecard, best_threshold, compute_figures
 from mgca.segments import Segments
-from mgca.training.whole import whole_model
+from mgca.training.all_classes import training_jobs
 
 _VALIDATION_SHARE = 0.25  # This share of the training videos is held out to choose the threshold.
 
@@ -55,7 +54,7 @@ def _warn(warnings: list[str]) -> None:
 
 def _require_replaceable(output: Path) -> None:
     try:
-        is_model = not output.exists() or about_file(output).get("kind") == "model"
+        is_model = not output.exists() or read_metadata(output).get("kind") == "model"
     except InputError:
         is_model = False
     if not is_model or output.suffix.lower() == ".html":
@@ -69,15 +68,15 @@ def _read_dataset(folder: Path, params: Params, store: Store) -> Dataset:
     """Check the dataset, and leave out test videos that are copies of training videos."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the one that holds the annotations and videos/.")
-    probes = Probes(store.folder / f"{key_of(folder.resolve())}.jsonl", thorough=True)
-    dataset, findings = inspect(folder, Expectations.of(params), probes)
+    probes = FileInfoCache(store.folder / f"{key_of(folder.resolve())}.jsonl", thorough=True)
+    dataset, findings = check_dataset(folder, DatasetSpec.from_params(params), probes)
     _warn(findings.warnings)
     findings.stop_on_errors()
     assert dataset is not None
     findings = Findings()
-    dataset = without_copies(dataset, find_copies(dataset), findings)
+    dataset = without_copies(dataset, find_reencoded_copies(dataset), findings)
     _warn(findings.warnings)
-    if not dataset.annotated("test"):
+    if not dataset.annotated_classes("test"):
         raise InputError("Every labelled test video is a copy of a training video. Add others.")
     return dataset
 
@@ -86,7 +85,9 @@ def _train(dataset: Dataset, title: str, params: Params, work: Workspace, pool: 
     """Train a model on every class of the dataset's training videos."""
     dataset.save(work.dataset)
     files = work.whole_detector, work.whole_projection, work.whole_probe
-    build(whole_model(params.model_of(params.best), work, *files), work.store, title, "epoch", lambda: pool)
+    build(
+        training_jobs(params.model_for(params.best), work, *files), work.store, title, "epoch", lambda: pool
+    )
     return ModelFile.assemble(params, work, *files, params.best.decoding)
 
 
@@ -121,9 +122,9 @@ def _reported(by_video: Sequence[Segments]) -> Segments:
 
 
 def _figures(dataset: Dataset, found: Sequence[Segments], threshold: float, tiou: Sequence[float]) -> Figures:
-    truth = truth_of(dataset.subset("test"), dataset.classes)
+    truth = true_segments(dataset.subset("test"), dataset.classes)
     ap = average_precision(truth, _join(found), len(dataset.classes), tiou)
-    return figures_of(ap, truth, _reported(found), threshold, dataset.classes)
+    return compute_figures(ap, truth, _reported(found), threshold, dataset.classes)
 
 
 def _choose_threshold(
@@ -131,15 +132,15 @@ def _choose_threshold(
 ) -> float | None:
     """Return the threshold that suits the trained classes best on held-out training videos, if any does."""
     trial = with_drawn_test(dataset, _VALIDATION_SHARE, params.declared.split_seed, params.layout.stretches)
-    if not trial.annotated("test") & trial.annotated("train"):
+    if not trial.annotated_classes("test") & trial.annotated_classes("train"):
         return None
     model = _train(trial, "a model to choose the threshold with", params, work, pool)
     found = _reported(
         _detect(trial, FeatureStore(work.feature_index), ActionFinder(model, device, trust=True))
     )
-    truth = truth_of(trial.subset("test"), trial.classes)
+    truth = true_segments(trial.subset("test"), trial.classes)
     trained = [trial.classes.index(name) for name in model.card.classes]
-    return best_cut(truth[np.isin(truth.label, trained)], found[np.isin(found.label, trained)])
+    return best_threshold(truth[np.isin(truth.label, trained)], found[np.isin(found.label, trained)])
 
 
 def train_on_folder(folder: Path, output: Path, params: Params, device: str) -> None:

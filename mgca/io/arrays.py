@@ -6,17 +6,15 @@ Only plain arrays are loaded, so a file cannot run code.
 import pickle
 from collections.abc import Mapping
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 import numpy as np
 
 from mgca.errors import InputError
 from mgca.io.storage import read_metadata, read_safetensors
+from mgca.resources import PARSER_LOCK
 
 SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".safetensors", ".h5", ".hdf5")
-# NumPy parses a file's header as Python, and Python 3.11 cannot parse on two threads at once.
-_numpy_lock = Lock()
 
 
 def hdf5_members(path: Path) -> list[str]:
@@ -68,7 +66,7 @@ def _load_with_torch(path: Path, key: str | None) -> np.ndarray:
 def _load(path: Path, member: str, key: str | None, source: object) -> np.ndarray:
     suffix = path.suffix.lower()
     if suffix in (".npy", ".npz"):
-        with _numpy_lock, path.open("rb") as file:
+        with PARSER_LOCK, path.open("rb") as file:  # NumPy parses the header as Python source.
             return np.asarray(_select_entry(np.load(file, allow_pickle=False), key, source))
     if suffix == ".safetensors" and "checksum" in read_metadata(path):  # mgca wrote this file.
         return _select_entry(read_safetensors(path)[0], key, source)

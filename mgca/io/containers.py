@@ -20,11 +20,11 @@ from av.video import VideoStream
 
 from mgca.errors import InputError
 from mgca.io.files import unreadable_error
-from mgca.limits import PIXELS
+from mgca.limits import MAX_PIXELS
 
 INTERLEAVED_FRAMES = 100  # Tracks that play together are stored at most this many frames apart.
 _HEADERLESS = ("mpegts", "mpeg", "flv", "live_flv")  # In these containers, a track can start anywhere.
-_PIXEL_LIMIT = {"max_pixels": str(2 * PIXELS)}  # The factor allows for padded rows.
+_PIXEL_LIMIT = {"max_pixels": str(2 * MAX_PIXELS)}  # The factor allows for padded rows.
 _OPTIONS = {"protocol_whitelist": "none", "flv_full_metadata": "1", **_PIXEL_LIMIT}
 # FFmpeg probes this far, in bytes and microseconds. Without "nobuffer" it keeps what it reads in memory.
 _PROBE_FAR = {"probesize": str(2**28), "analyzeduration": str(2**50)}
@@ -141,9 +141,9 @@ def decodable_track(path: Path, container: InputContainer, index: int) -> VideoS
     if stream.codec_context is None:
         raise InputError(f"{path} has a codec that cannot be decoded. Convert it to H.264.")
     width = round(stream.width * max(1, stream.sample_aspect_ratio or 1))
-    if width * stream.height > PIXELS:
+    if width * stream.height > MAX_PIXELS:
         raise InputError(
-            f"{path} has frames of {width} × {stream.height}, and the limit is {PIXELS:,} pixels. "
+            f"{path} has frames of {width} × {stream.height}, and the limit is {MAX_PIXELS:,} pixels. "
             "Scale it down."
         )
     if colours := _UNSUPPORTED_COLOURS.get(stream.codec_context.colorspace):
@@ -160,7 +160,9 @@ def picture_track(path: Path, container: InputContainer) -> VideoStream:
     """Return the track of a single picture from a folder of frames."""
     tracks = video_tracks(container)
     if not tracks or not tracks[0].width:
-        raise InputError(f"{path} is not a picture, or is over the limit of {PIXELS:,} pixels. Replace it.")
+        raise InputError(
+            f"{path} is not a picture, or is over the limit of {MAX_PIXELS:,} pixels. Replace it."
+        )
     return decodable_track(path, container, tracks[0].index)
 
 

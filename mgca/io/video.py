@@ -19,7 +19,6 @@ from av.video import VideoFrame, VideoStream
 from av.video.frame import PictureType
 from PIL.Image import Image
 
-from mgca.allowance import usable_cores, usable_threads
 from mgca.io.containers import (
     decodable_track,
     no_frames_error,
@@ -31,6 +30,7 @@ from mgca.io.frame_folder import numbered_frames
 from mgca.io.pictures import picture_to_encode
 from mgca.io.storage import file_digest
 from mgca.io.timeline import MAX_REORDERED_FRAMES, Timeline, read_timeline
+from mgca.resources import usable_threads
 
 _EPSILON = 1e-6  # Adding these seconds to a time selects a frame that starts exactly then.
 _MAX_DAMAGED_PACKETS = 30
@@ -45,7 +45,7 @@ def open_video(
     with open_container(path, timeline.probing) as container:
         stream = decodable_track(path, container, timeline.track)
         stream.thread_type = "AUTO"
-        stream.thread_count = min(_MAX_THREADS, threads or usable_threads(usable_cores()))
+        stream.thread_count = min(_MAX_THREADS, threads or usable_threads())
         yield container, stream
 
 

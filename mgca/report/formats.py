@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, replace
 
-from mgca.data.sheet import spreadsheet_text
+from mgca.data.sheet import escape_formula
 from mgca.report.grid import Grid
 
 LEGEND = (
@@ -47,12 +47,12 @@ def as_csv(grid: Grid) -> str:
     writer = csv.DictWriter(text, [*columns, "against"], extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     for line in grid.lines:
-        row = {"ratio": line.row.ratio, "row": spreadsheet_text(_one_line(line.row.name))}
+        row = {"ratio": line.row.ratio, "row": escape_formula(_one_line(line.row.name))}
         if line.row.misfit:
             writer.writerow(row | {"measure": line.row.headline, "not_applicable": line.row.misfit})
         for name, cell in line.cells.items():
             gap = None if cell.paper is None else round(cell.mean - cell.paper, 4)
-            against = None if cell.diff is None else spreadsheet_text(_one_line(line.row.against))
+            against = None if cell.diff is None else escape_formula(_one_line(line.row.against))
             writer.writerow(row | asdict(cell) | {"measure": name, "minus_paper": gap, "against": against})
     return text.getvalue()
 

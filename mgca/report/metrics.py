@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from mgca.config.params import Params
-from mgca.config.tables import slug_of
+from mgca.config.tables import slugify
 from mgca.errors import InputError
 from mgca.io.files import write_json, write_text
 from mgca.run.workspace import Workspace
@@ -38,7 +38,7 @@ def write_results(result: TableResult, work: Workspace) -> None:
     (work.metrics / result.name).mkdir(parents=True, exist_ok=True)
     records = []
     for row in result.rows:
-        write_json(work.metric(result.name, row.ratio, slug_of(row.name)), _row_metrics(row))
+        write_json(work.metric(result.name, row.ratio, slugify(row.name)), _row_metrics(row))
         for name, measure in row.measures.items():
             bar = {"ratio": f"{row.ratio}% base", "panel": name, "row": row.name}
             records.append({**bar, "mAP": round(measure.mean, 2), "std": round(measure.std or 0, 2)})
@@ -75,7 +75,7 @@ def remove_leftovers(params: Params, work: Workspace) -> None:
             continue
         if table.name == file.stem:  # Otherwise the file is a copy that the user made.
             for row in table.rows:
-                _remove(work.metric(table.name, row.ratio, slug_of(row.name)))
+                _remove(work.metric(table.name, row.ratio, slugify(row.name)))
             with suppress(OSError):  # The folder stays if it holds other files.
                 (work.metrics / table.name).rmdir()
             _remove(work.chart(f"tables/{table.name}"))

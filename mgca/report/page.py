@@ -80,7 +80,7 @@ def _describe_commit() -> str:
 def _provenance(params: Params, work: Workspace, videos: Sequence[Video]) -> dict[str, str]:
     """Describe the code, devices and data that produced the results."""
     devices = {
-        DETECTOR.about(work.detector(group, model, split.name))["trained_on"]
+        DETECTOR.metadata(work.detector(group, model, split.name))["trained_on"]
         for split in load_splits(work.splits)
         for group, models in params.models.items()
         for model in models

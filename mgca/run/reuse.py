@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from mgca.errors import InputError, changed_meanwhile
 from mgca.io.files import copy_file, write_text
-from mgca.io.storage import array_digest, read_file
+from mgca.io.storage import array_digest, read_safetensors
 from mgca.run.code_hash import code_digest
 from mgca.run.job import Pool, Worker
 
@@ -40,7 +40,7 @@ def is_stored(path: Path) -> bool:
     if path.suffix != ".safetensors":
         return path.exists() and path.stat().st_size > 0
     try:
-        return bool(read_file(path)[1])
+        return bool(read_safetensors(path)[1])
     except InputError:
         path.unlink(missing_ok=True)
         return False

@@ -9,11 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mgca.data.entries import Entry, Listing, Truth
+from mgca.data.class_names import name_key, spellings
 from mgca.data.findings import Findings
-from mgca.data.instances import remarks_on_units
-from mgca.data.names import name_key, possible_matches, spellings, video_key
-from mgca.data.subsets import role_of
+from mgca.data.ground_truth import Entry, Listing, Truth, canonical_subset, check_time_units
+from mgca.data.video_files import possible_matches, video_key
 from mgca.errors import InputError
 from mgca.scoring.average_precision import average_precision
 from mgca.segments import Segments
@@ -60,7 +59,7 @@ def _subsets(truth: Truth, renamed: Mapping[str, str]) -> dict[str, str]:
     """Return each true video's subset, which is "" for all of them if the annotations give none."""
     listings: dict[str, Listing] = {}
     for name, given in truth.videos.items():
-        listing = Listing(given.place, given.subset and role_of(given.subset))
+        listing = Listing(given.place, given.subset and canonical_subset(given.subset))
         listings[renamed[name]] = listings.get(renamed[name], listing).merged(listing, name)
     blank = [video for video, listing in listings.items() if not listing.subset]
     if 0 < len(blank) < len(listings):
@@ -71,11 +70,11 @@ def _subsets(truth: Truth, renamed: Mapping[str, str]) -> dict[str, str]:
 def _choose_subset(subsets: Mapping[str, str], predictions: Sequence[Entry], requested: str | None) -> str:
     names = set(subsets.values())
     if requested is not None:
-        if role_of(requested) not in names:
+        if canonical_subset(requested) not in names:
             raise InputError(
                 f"there is no subset {requested!r}. The subsets are: {_listed(names) or 'none'}."
             )
-        return role_of(requested)
+        return canonical_subset(requested)
     names = {subsets[entry.video] for entry in predictions if entry.video in subsets} or names
     if len(names) > 1:
         raise InputError(f"the videos are in several subsets ({_listed(names)}). Choose one with --subset.")
@@ -87,7 +86,7 @@ def _drop_reversed(instances: Sequence[Entry], notes: list[str]) -> list[Entry]:
     if faulty := [entry for entry in instances if entry.end < entry.start]:
         count = f"{len(faulty)} of {len(instances)} true segments end before they start"
         if len(faulty) > len(instances) / 2:
-            raise InputError(f"{count}. {faulty[0].place}: {faulty[0].reversal}.")
+            raise InputError(f"{count}. {faulty[0].place}: {faulty[0].reversed_message}.")
         notes.append(f"{count}, and are left out. The first is at {faulty[0].place}")
     return [entry for entry in instances if entry.start <= entry.end]
 
@@ -169,12 +168,14 @@ def compare(
     predictions = [entry for entry in predictions if subsets.get(entry.video, subset) == subset]
 
     faults = [fault for fault, video in truth.faults.items() if subsets[renamed[video]] == subset]
-    faults += [f"{entry.place}: {entry.reversal}." for entry in predictions if entry.end < entry.start]
+    faults += [
+        f"{entry.place}: {entry.reversed_message}." for entry in predictions if entry.end < entry.start
+    ]
     Findings(faults).stop_on_errors()
     _resolve_label_ids(predictions, instances, notes)
     instances = _drop_reversed(instances, notes)
     durations = {renamed[name]: video.duration for name, video in truth.videos.items() if video.duration}
-    notes += remarks_on_units({paths[0]: instances, paths[1]: predictions}, durations)
+    notes += check_time_units({paths[0]: instances, paths[1]: predictions}, durations)
 
     names = _unify_labels(predictions, instances)
     if not names:

@@ -13,7 +13,7 @@ import numpy as np
 from mgca.config.params import Params
 from mgca.config.tables import Row, Setup, Table
 from mgca.data.dataset import Dataset
-from mgca.decoding.decode import as_read
+from mgca.decoding.decode import reset_unused_settings
 from mgca.io.files import copy_file, write_json, write_text
 from mgca.io.storage import ARRAY, file_digest
 from mgca.run.reuse import is_stored, key_of
@@ -78,7 +78,8 @@ def score_setups(
     """Return each ratio's scores. The detections of the setups in `folders` are also written there."""
     tiou = params.scoring.tiou
     keys = {
-        setup: key_of(_score_split, Evaluator, tiou, setup.task, as_read(setup.decoding)) for setup in setups
+        setup: key_of(_score_split, Evaluator, tiou, setup.task, reset_unused_settings(setup.decoding))
+        for setup in setups
     }
     results = on_every_split(partial(_score_split, keys, tiou, folders or {}), work, params.declared.workers)
     return {
@@ -93,7 +94,9 @@ def score_setups(
 def _baseline(row: Row, table: Table, params: Params, classes: tuple[int, int]) -> Row:
     """Return the row that `row.against` names if it suits the class counts, or else the task's default."""
     usable = [
-        other for other in table.rows if other.setup.task == row.setup.task and not other.misfit(*classes)
+        other
+        for other in table.rows
+        if other.setup.task == row.setup.task and not other.why_not_applicable(*classes)
     ]
     candidates = [other for other in usable if other.name == row.against]
     candidates += [other for other in (row, *usable) if params.is_default(other.setup)]
@@ -103,7 +106,7 @@ def _baseline(row: Row, table: Table, params: Params, classes: tuple[int, int]) 
 def _row_result(row: Row, table: Table, params: Params, scores: Mapping[Setup, Scores]) -> RowResult:
     splits = list(scores[row.setup].ap)
     classes = max(len(split.base) for split in splits), max(len(split.novel) for split in splits)
-    misfit, baseline = row.misfit(*classes), _baseline(row, table, params, classes)
+    misfit, baseline = row.why_not_applicable(*classes), _baseline(row, table, params, classes)
     measures = {} if misfit else scores[row.setup].measures(scores[baseline.setup])
     headline = table.compare if table.compare in measures else "mAP_all"
     return RowResult(

@@ -117,7 +117,7 @@ def on_every_split(
     """Call `function` on each split's evaluator in worker processes, and group the results by ratio."""
     splits = load_splits(work.splits)
     jobs = [_SplitJob(function, work, split) for split in splits]
-    results = LocalPool(workers, fork=True).run(jobs, "decoding", "split")
+    results = LocalPool(workers).run(jobs, "decoding", "split")
     by_ratio: dict[int, dict[Split, Result]] = {}
     for split, result in zip(splits, results, strict=True):
         by_ratio.setdefault(split.ratio, {})[split] = result

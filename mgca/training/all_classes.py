@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mgca.config.settings import Model
 from mgca.data.dataset import Dataset
-from mgca.data.splits import split_of
+from mgca.data.splits import make_split
 from mgca.features.store import FeatureStore, require_same_space
 from mgca.features.text import ClassTexts
 from mgca.run.reuse import Recipe
@@ -23,7 +23,7 @@ def training_jobs(
     dataset, texts = Dataset.load(work.dataset), ClassTexts.load(work.text)
     store = FeatureStore(work.feature_index)
     require_same_space(store, texts)
-    training_set = make_training_set(dataset, split_of(dataset), store)
+    training_set = make_training_set(dataset, make_split(dataset), store)
     training = resolve_auto(model, training_set)
     if model.auto:
         print_sizes([training])

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mgca.config.parts import parts_in
+from mgca.config.parts import find_parts
 from mgca.config.settings import Network
 from mgca.data.dataset import Video
 from mgca.errors import InputError
@@ -73,7 +73,7 @@ def propose(
         features = features.for_network(network, duration)
     steps = len(features.values)
     # Global attention and a researcher's own parts may reach any distance, so they get the video whole.
-    size = steps if network.global_last_level or any(parts_in(network)) else CHUNK_STEPS
+    size = steps if network.global_last_level or any(find_parts(network)) else CHUNK_STEPS
     chunks = [range(first, first + size) for first in range(0, steps, size)]
     proposals = Proposals.join([_propose_in_chunk(detector, features, video, chunk) for chunk in chunks])
     if not all(np.isfinite(column).all() for column in proposals.columns().values()):
@@ -98,7 +98,7 @@ class Inference:
 
     def inputs(self) -> object:
         # The network's settings name a researcher's own parts, so that an edit to their code counts too.
-        network = Network(**DETECTOR.about(self.detector)["network"])
+        network = Network(**DETECTOR.metadata(self.detector)["network"])
         return file_digest(self.detector), network, self.store.fingerprint(self.videos, "video")
 
     def make(self, target: Path, worker: Worker) -> None:

@@ -7,7 +7,7 @@ of the weights.
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -66,7 +66,7 @@ class Trainer:
         self.weights: list[Tensor] = [weight for weight in module.parameters() if weight.requires_grad]
         self.ema = [weight.detach().clone() for weight in self.weights]
         # There is no weight decay for 1-D parameters: the biases, norms and scales.
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [weight for weight in self.weights if weight.ndim > 1]},
             {"params": [weight for weight in self.weights if weight.ndim <= 1], "weight_decay": 0.0},
         ]

@@ -37,5 +37,5 @@ class TrainingSet:
 def make_training_set(dataset: Dataset, split: Split, store: FeatureStore) -> TrainingSet:
     all_base = split.ratio == 100
     background = [video for video in dataset.subset("train") if video.is_background and all_base]
-    videos = dataset.holding("train", split.base)
+    videos = dataset.videos_with("train", split.base)
     return TrainingSet(split.base, videos, store, (split.ratio, split.number), background, all_base)

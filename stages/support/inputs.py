@@ -13,10 +13,9 @@ from uuid import uuid4
 from mgca.config.params import Params
 from mgca.config.settings import Model
 from mgca.config.tables import Table
-from mgca.data.links import linked_subfolders
 from mgca.errors import InputError
-from mgca.features.keys import text_inputs
-from mgca.io.files import write_text
+from mgca.features.text import text_inputs
+from mgca.io.files import linked_subfolders, write_text
 from mgca.run.code_hash import code_digest
 from mgca.run.reuse import key_of
 from mgca.run.workspace import Workspace
@@ -76,7 +75,7 @@ def stage_settings(stage: str, params: Params) -> object:
         case ["losses", group]:
             return list(models[group])
         case ["learn"]:
-            return params.model_of(params.best)
+            return params.model_for(params.best)
         case ["export"]:
             return params.best, declared.templates, features
         case ["report"]:

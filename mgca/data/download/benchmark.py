@@ -19,9 +19,8 @@ from mgca.data.benchmarks import AUTHORS_SPLITS, BENCHMARKS, CLIP_FEATURES, VIDE
 from mgca.data.documents import Document, validate
 from mgca.data.download.transfer import fetch, md5_checksum, unpack
 from mgca.data.findings import Findings
-from mgca.data.links import walk_files
 from mgca.errors import InputError
-from mgca.io.files import read_text, write_json, write_text
+from mgca.io.files import read_text, walk_files, write_json, write_text
 from mgca.progress import progress_bar
 
 SPLIT_FILES = [f"split{ratio}/category_idx_{number}_test.txt" for ratio in (75, 50) for number in range(10)]

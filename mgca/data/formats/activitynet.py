@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from pydantic import AliasChoices, BaseModel, Field, FiniteFloat
 
 from mgca.data.documents import Document, validate
-from mgca.data.entries import Entry, Listing
 from mgca.data.formats.reading import Reading, each_document
+from mgca.data.ground_truth import Entry, Listing
 from mgca.errors import InputError
 
 NAME = "ActivityNet's JSON"
@@ -74,7 +74,7 @@ def _read_video(name: str, value: object, place: str, reading: Reading) -> None:
             entry = Entry(entry_place, name, instance.label, *instance.segment, label_id=label_id)
             reading.truth.entries.append(entry)
         except InputError as error:
-            reading.truth.blame(name, error, reading.findings)
+            reading.truth.add_error(name, error, reading.findings)
 
 
 def _read_detections(document: Document, reading: Reading) -> None:
@@ -101,4 +101,4 @@ def read(document: Document, reading: Reading) -> None:
         try:
             _read_video(name, value, f"{document}, video {key}", reading)
         except InputError as error:
-            reading.truth.blame(name, error, reading.findings)
+            reading.truth.add_error(name, error, reading.findings)

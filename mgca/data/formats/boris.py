@@ -53,9 +53,9 @@ def _measure_playlist(sheet: Sheet, files: list[str], reading: Reading, may_lack
     """Take the lengths from the videos themselves. A lone file that is surely the first needs none."""
     paths = list(filter(None, (reading.find_video(reading.register_path(file)) for file in files)))
     if len(paths) == len(files):
-        from mgca.io.timeline import timeline_of
+        from mgca.io.timeline import read_timeline
 
-        return [(file, timeline_of(path).duration) for file, path in zip(files, paths, strict=True)]
+        return [(file, read_timeline(path).duration) for file, path in zip(files, paths, strict=True)]
     if len(files) > 1:
         problem = f"times continue across {', '.join(files)}, and it does not state their lengths"
     elif may_lack_first:

@@ -6,7 +6,7 @@ import re
 from mgca.data.documents import Document
 from mgca.data.formats.reading import Reading, each_document
 from mgca.data.formats.table import parse_listing
-from mgca.data.names import ROLES
+from mgca.data.ground_truth import SUBSET_NAMES
 from mgca.data.sheet import Row, Sheet, has_columns, parse_number, read_sheet
 
 NAME = "Charades' CSV"
@@ -37,7 +37,7 @@ def read(document: Document, reading: Reading) -> None:
     subset = document.path.stem.rpartition("_")[2].casefold()  # as in Charades_v1_train.csv
     for row in sheet.rows:
         with reading.findings.collecting():
-            listing = parse_listing(sheet, row, subset if subset in ROLES else None)
+            listing = parse_listing(sheet, row, subset if subset in SUBSET_NAMES else None)
             actions = [action.strip() for action in row.cells["actions"].split(";") if action.strip()]
             for action in actions:
                 _add_action(sheet, row, action, listing.duration or math.inf, reading)

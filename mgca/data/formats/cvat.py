@@ -10,9 +10,8 @@ from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element
 
 from mgca.data.documents import Document
-from mgca.data.entries import Listing
 from mgca.data.formats.reading import UNLABELLED, Reading
-from mgca.data.names import ROLES
+from mgca.data.ground_truth import SUBSET_NAMES, Listing
 from mgca.errors import InputError
 
 NAME = "CVAT's export"
@@ -76,7 +75,7 @@ def _parse_tasks(document: Document) -> list[_Task]:
         subset = task.findtext("subset", "")
         if subset != previous_subset:  # To CVAT, `Train` and `train` are different subsets.
             offset, previous_subset = 0, subset
-        role = subset.casefold() if subset.casefold() in ROLES else None
+        role = subset.casefold() if subset.casefold() in SUBSET_NAMES else None
         task_id = task.findtext("id") if project_tasks else None
         tasks[task_id] = _Task(document, _video_name(document, task), role, frames, offset)
         offset += frames.stop
@@ -171,9 +170,9 @@ def _frame_times(task: _Task, reading: Reading) -> tuple[Callable[[int], float],
         where = f", which is not in {reading.options.videos}" if reading.index else ""
         problem = f"is CVAT's export, in frames of {task.video}{where}"
         raise reading.missing_option(task.document, problem, "--videos DIR")
-    from mgca.io.timeline import timeline_of
+    from mgca.io.timeline import read_timeline
 
-    timeline = timeline_of(file, fps=fps)
+    timeline = read_timeline(file, fps=fps)
     if not timeline.timed:
         reading.uses_fps = True
     times = sorted(timeline.times[timeline.shown].tolist())

@@ -8,8 +8,8 @@ from urllib.parse import unquote
 from xml.etree.ElementTree import Element
 
 from mgca.data.documents import Document
-from mgca.data.entries import Listing
 from mgca.data.formats.reading import Reading, each_document
+from mgca.data.ground_truth import Listing
 from mgca.errors import InputError
 
 NAME = "ELAN's annotation file"

@@ -16,9 +16,9 @@ from xml.sax.saxutils import quoteattr
 from pydantic import BaseModel, Field, FiniteFloat
 
 from mgca.data.documents import Document, validate
-from mgca.data.entries import Listing, Truth
 from mgca.data.formats.reading import UNLABELLED, Reading, each_document
-from mgca.data.names import without_suffix
+from mgca.data.ground_truth import Listing, Truth
+from mgca.data.video_files import without_suffix
 from mgca.errors import InputError
 
 NAME = "Label Studio's export"

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from mgca.data.class_names import name_key
 from mgca.data.documents import Document
-from mgca.data.entries import Entry, Listing, Truth
 from mgca.data.findings import Findings, first_few
-from mgca.data.names import name_key, without_suffix
-from mgca.data.video_index import VideoIndex
+from mgca.data.ground_truth import Entry, Listing, Truth
+from mgca.data.video_files import VideoIndex, without_suffix
 from mgca.errors import InputError
 
 POINT_EVENTS = "point events, which have no length"

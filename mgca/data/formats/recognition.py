@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
-from mgca.data.class_list import is_class_list
+from mgca.data.class_names import is_class_list
 from mgca.data.documents import SUFFIXES, Document, open_documents
 from mgca.data.findings import first_few
 from mgca.data.formats import (
@@ -23,9 +23,9 @@ from mgca.data.formats import (
     via,
 )
 from mgca.data.formats.reading import MissingOption, Reading, convert_command
-from mgca.data.links import walk_files
 from mgca.data.sheet import has_columns, missing_columns
 from mgca.errors import InputError
+from mgca.io.files import walk_files
 from mgca.limits import require_few_bytes
 
 # If a folder holds several formats, the earliest in this list is read.

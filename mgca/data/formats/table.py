@@ -5,9 +5,8 @@ import io
 from collections import defaultdict
 
 from mgca.data.documents import Document
-from mgca.data.entries import Entry, Listing, Truth
 from mgca.data.formats.reading import Reading, each_document
-from mgca.data.names import ROLES
+from mgca.data.ground_truth import SUBSET_NAMES, Entry, Listing, Truth
 from mgca.data.sheet import Row, Sheet, escape_formula, has_columns, read_sheet
 from mgca.errors import InputError
 
@@ -55,7 +54,7 @@ def _open_sheet(document: Document, reading: Reading) -> Sheet:
         optional = ["subset"]
     sheet = read_sheet(document, list(dict.fromkeys([*COLUMNS, *titles])), findings, optional, titles)
     for name, values in sheet.unused_columns.items():
-        holds_subsets = values and all(value.casefold() in ROLES for value in values)
+        holds_subsets = values and all(value.casefold() in SUBSET_NAMES for value in values)
         if holds_subsets and "subset" not in sheet.rows[0].cells:
             fix = f"Add subset={name} to --columns" if titles else "Name it subset"
             findings.errors.append(f"{document}: the column {name!r} holds subsets. {fix}.")
@@ -73,7 +72,7 @@ def _list_video(sheet: Sheet, row: Row, reading: Reading) -> str | None:
         try:
             reading.list_video(video, parse_listing(sheet, row))
         except InputError as error:
-            reading.truth.blame(video, error, reading.findings)
+            reading.truth.add_error(video, error, reading.findings)
     return video
 
 
@@ -94,7 +93,7 @@ def read(document: Document, reading: Reading) -> None:
             try:
                 reading.truth.entries.append(_parse_entry(sheet, row, video, reading.is_scored, fps))
             except InputError as error:
-                reading.truth.blame(video, error, reading.findings)
+                reading.truth.add_error(video, error, reading.findings)
 
 
 def _format_cell(value: object) -> str:

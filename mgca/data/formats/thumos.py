@@ -7,10 +7,10 @@ A file such as `HighJump_test.txt` holds one class's `video start end`. A file o
 from collections.abc import Iterator
 
 from mgca.data.documents import Document
-from mgca.data.entries import Entry, Listing
 from mgca.data.formats.reading import Reading, each_document
-from mgca.data.names import ROLES, without_suffix
+from mgca.data.ground_truth import SUBSET_NAMES, Entry, Listing
 from mgca.data.sheet import SEPARATORS, Row, Sheet, is_time
+from mgca.data.video_files import without_suffix
 from mgca.errors import InputError
 
 NAME = "THUMOS'14's text"
@@ -55,7 +55,7 @@ def read(document: Document, reading: Reading) -> None:
     separator, columns = _detect_layout(document)
     reading.set_scored(document, columns == _DETECTION_COLUMNS)
     label, _, subset = document.path.stem.rpartition("_")
-    if reading.is_scored or not label or subset.casefold() not in ROLES:
+    if reading.is_scored or not label or subset.casefold() not in SUBSET_NAMES:
         label, subset = document.path.stem, ""
     sheet = Sheet(str(document), separator, [])
     for line, cells in _split_rows(document.text, separator):
@@ -72,4 +72,4 @@ def read(document: Document, reading: Reading) -> None:
                 entry.label, entry.score = f"{sheet.number(row, 'label'):g}", sheet.number(row, "score")
             reading.truth.entries.append(entry)
         except InputError as error:
-            reading.truth.blame(video, error, reading.findings)
+            reading.truth.add_error(video, error, reading.findings)

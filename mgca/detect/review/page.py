@@ -12,13 +12,13 @@ from urllib.parse import quote
 
 import jinja2
 
-from mgca.data.video_index import PREVIEWS
+from mgca.data.video_files import PREVIEWS
 from mgca.detect.answers import Answer
 from mgca.detect.clips import cut
 from mgca.detect.videos import printable_path
 from mgca.errors import Guard, InputError
 from mgca.io.files import file_state, read_text
-from mgca.io.timeline import timeline_of
+from mgca.io.timeline import read_timeline
 from mgca.progress import progress_bar
 
 _SCRIPTS = ("text.js", "work.js", "annotations.js", "player.js", "timeline.js", "labels.js", "page.js")
@@ -47,7 +47,7 @@ class PlayableVideo:
     def of(cls, video: Path, duration: float, page: Path) -> "PlayableVideo":
         """Use the video itself, or write a small copy beside `page` if browsers cannot open its container."""
         with suppress(InputError, OSError):  # The page itself explains a video that does not play.
-            timeline = timeline_of(video, duration=duration)
+            timeline = read_timeline(video, duration=duration)
             if timeline.container in _BROWSER_CONTAINERS and len(timeline.pieces) == 1 and not timeline.first:
                 return cls(video, timeline.codec, timeline.pieces[0].origin)
             copy = page.with_suffix(PREVIEWS) / f"{_digest([file_state(video), duration])}.mp4"

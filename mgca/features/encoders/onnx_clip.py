@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,11 +14,11 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image, Resampling
 
-from mgca.allowance import usable_cores, usable_threads
 from mgca.config.sources import ClipEncoder
 from mgca.features.encoders.tokens import clip_tokens
 from mgca.features.text import unit
 from mgca.io.files import cache_folder, remove_partial_files, write_text
+from mgca.resources import usable_threads
 from mgca.run.reuse import key_of
 
 _TOKENS_PER_BATCH = 400  # A larger batch would not fit in the processor's cache.
@@ -48,12 +47,7 @@ class _Session:
         self.input_shape = self._session.get_inputs()[0].shape
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        try:
-            return self._session.run(None, {"input": values})[0]
-        except Exception as error:
-            if re.search("bad_alloc|Failed to allocate", str(error)):
-                raise MemoryError from None
-            raise
+        return self._session.run(None, {"input": values})[0]
 
 
 def _write(writer: str, *arguments: object) -> None:
@@ -136,6 +130,6 @@ class OnnxTexts:
         for length, indices in by_length.items():
             batches += np.array_split(indices, math.ceil(len(indices) * length / _TOKENS_PER_BATCH))
         inputs = [np.array([tokens[index] for index in batch]) for batch in batches]
-        with ThreadPoolExecutor(usable_threads(usable_cores())) as pool:
+        with ThreadPoolExecutor(usable_threads()) as pool:
             features = np.concatenate(list(pool.map(self._session, inputs)))
         return unit(features)[np.argsort(np.concatenate(batches))]
