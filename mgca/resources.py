@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 from threading import Lock
 
 import proclimits
@@ -33,6 +34,12 @@ def usable_threads(wanted: int | None = None) -> int:
     """Return `wanted`, or else the number of cores, capped by `OMP_NUM_THREADS` and similar variables."""
     caps = _read_counts(*THREAD_VARIABLES, "OMP_THREAD_LIMIT")
     return max(1, min([usable_cores() if wanted is None else wanted, *caps]))
+
+
+def limit_torch_threads(wanted: int | None = None) -> None:
+    """Lower torch's number of threads to `usable_threads`, if torch is loaded already."""
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(min(torch.get_num_threads(), usable_threads(wanted)))
 
 
 def usable_memory() -> int:

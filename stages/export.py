@@ -6,6 +6,5 @@ from mgca.run.workspace import Workspace
 
 
 def export(params: Params, work: Workspace) -> None:
-    trained = work.whole_detector, work.whole_projection, work.whole_probe
-    ModelFile.assemble(params, work, *trained, params.best.decoding).save(work.model)
+    ModelFile.assemble(params, work, work.whole, params.best.decoding).save(work.model)
     print(f"Wrote {work.model}")

@@ -8,7 +8,5 @@ from mgca.training.all_classes import training_jobs
 
 
 def learn(params: Params, work: Workspace) -> None:
-    outputs = training_jobs(
-        params.model_for(params.best), work, work.whole_detector, work.whole_projection, work.whole_probe
-    )
+    outputs = training_jobs(params.model_for(params.best), work)
     build(outputs, work.store, "model of all classes", "epoch", pool_for(params.declared))

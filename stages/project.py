@@ -1,8 +1,6 @@
 """Train the fine classifier's projection for every model of one group, on every split."""
 
 from mgca.config.params import Params
-from mgca.data.dataset import Dataset
-from mgca.data.splits import load_splits
 from mgca.features.store import FeatureStore, require_same_space
 from mgca.features.text import ClassTexts
 from mgca.run.pools import pool_for
@@ -10,21 +8,17 @@ from mgca.run.reuse import build
 from mgca.run.workspace import Workspace
 from mgca.training.projection import ProjectionTraining
 from mgca.training.sizing import resolve_auto
-from mgca.training.training_set import make_training_set
+from mgca.training.training_set import load_training_sets
 
 
 def project(params: Params, work: Workspace, group: str) -> None:
-    dataset, store = Dataset.load(work.dataset), FeatureStore(work.feature_index)
     texts = ClassTexts.load(work.text)
-    require_same_space(store, texts)
-    training_sets = {
-        split.name: make_training_set(dataset, split, store) for split in load_splits(work.splits)
-    }
+    require_same_space(FeatureStore(work.feature_index), texts)
     outputs = {
         work.projection(group, name, split): ProjectionTraining(
             *resolve_auto(model, training_set), texts.fused[texts.indices(training_set.classes)]
         )
-        for split, training_set in training_sets.items()
+        for split, training_set in load_training_sets(work).items()
         for name, model in params.models[group].items()
     }
     build(outputs, work.store, "projections", "epoch", pool_for(params.declared))

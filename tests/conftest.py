@@ -22,6 +22,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session", autouse=True)
 def outside_the_checkout(tmp_path_factory):
     """Commands read params.yaml and results from the current folder, and the checkout's are the user's."""
+    os.environ["MGCA_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     with chdir(tmp_path_factory.mktemp("current")):
         yield
 

@@ -289,7 +289,7 @@ def test_check_summarizes_a_valid_dataset_and_warns_of_few_splits(root, capsys):
     main(["check", "."])
     output = capsys.readouterr().out
     assert "High Jump      2      1  1.5 / 3.0 / 9.5" in output
-    assert "line 4: ends at 75 s; cut to the video's 70 s" in output
+    assert "line 4: ends at 75 s; clipped to the video's 70 s" in output
     assert "at 75% base it has 2 of the 10 splits asked for" in output
 
 

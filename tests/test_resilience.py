@@ -50,7 +50,7 @@ def footage(tmp_path_factory):
 def fresh(root, footage):
     project = Project.create(root / "project", SMALL)
     shutil.copytree(footage, project.root / "data/custom")
-    project.edit("mgca/training/checkpoint.py", "_SECONDS_BETWEEN = 30", "_SECONDS_BETWEEN = 0")
+    project.edit("mgca/training/checkpoint.py", "SECONDS_BETWEEN_SAVES = 30", "SECONDS_BETWEEN_SAVES = 0")
     return project
 
 

@@ -87,7 +87,7 @@ def test_a_model_with_no_probe_finds_its_actions_at_the_default_threshold(versio
     found = suppress_overlaps(
         decode(replace(evidence, probe=None), np.array([0, 2]), model.card.open_decoding)
     )
-    found = found[found.score >= model.card.cut]
+    found = found[found.score >= model.card.threshold]
     found = found[np.argsort(found.start)]
     assert found.label.tolist() == [0, 0]
     assert tiou(found.start, found.end, np.array([1, 12]), np.array([5, 16])).min() > 0.5

@@ -111,7 +111,7 @@ def _valid_instances(
         else:
             if entry.end > duration + _OVERRUN_TOLERANCE:
                 findings.warnings.append(
-                    f"{entry.place}: ends at {entry.end:g} s; cut to the video's {duration:g} s."
+                    f"{entry.place}: ends at {entry.end:g} s; clipped to the video's {duration:g} s."
                 )
             label, end = labels[name_key(entry.label)], min(entry.end, duration)
             instances[entry.video].add(Instance(label=label, start=entry.start, end=end))

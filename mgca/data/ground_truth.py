@@ -62,9 +62,7 @@ class Truth:
     videos: dict[str, Listing] = field(default_factory=dict)
     entries: list[Entry] = field(default_factory=list)
     empty: set[str] = field(default_factory=set)  # the videos that are listed without any segment
-    faults: dict[str, str] = field(
-        default_factory=dict
-    )  # maps an error message to the video that it is about
+    faults: dict[str, str] = field(default_factory=dict)  # each error message, and the video that it concerns
 
     def add_error(self, video: str, error: InputError, findings: Findings) -> None:
         """Record an error together with its video, so that scoring another subset can ignore it."""

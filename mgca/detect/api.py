@@ -17,7 +17,7 @@ from mgca.data.class_names import name_key
 from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
 from mgca.detect.answers import DEFAULT_THRESHOLD, Answer, Detection, shift_to_threshold, suppress_overlaps
-from mgca.detect.cache import FeatureCache, limit_threads, read_given_features
+from mgca.detect.cache import FeatureCache, read_given_features
 from mgca.detect.examples import ExampleFinder, read_examples
 from mgca.detect.model_file import Card, ModelFile
 from mgca.detect.question import Classes, distinct_names
@@ -28,6 +28,7 @@ from mgca.features.text import ClassTexts
 from mgca.features.vocabulary import DEFAULT_CLIP
 from mgca.io.files import folders_state
 from mgca.model.proposals import Proposals
+from mgca.resources import limit_torch_threads
 from mgca.segments import Segments
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ class ActionFinder:
         self._cache = FeatureCache(device)
         self._file = ModelFile.load(Path(path)) if isinstance(path, str | PathLike) else path
         self.card = card = self._file.card if self._file else None
-        self.min_score = card.cut if card else DEFAULT_THRESHOLD
+        self.min_score = card.threshold if card else DEFAULT_THRESHOLD
         # These are the name keys of the classes that the model's classifier knows.
         self.trained = set(map(name_key, card.classes)) if card and card.network.classifier else set()
         self._clip = card.clip if card else DEFAULT_CLIP
@@ -86,7 +87,7 @@ class ActionFinder:
             # Torch takes seconds to import, and CLIP alone does not need it.
             from mgca.model.files import rebuild_detector
 
-            limit_threads()
+            limit_torch_threads()
             weights, device = self._file.detector, self._cache.device
             self._detector = rebuild_detector(card.network, card.inputs, card.classes, weights, device)
 

@@ -1,6 +1,5 @@
 """Computes the features of new videos and names, and keeps them in the user's cache."""
 
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, cached_property, partial
@@ -23,14 +22,8 @@ from mgca.io import arrays
 from mgca.io.files import cache_folder
 from mgca.io.storage import ARRAY
 from mgca.progress import progress_bar
-from mgca.resources import usable_threads
+from mgca.resources import limit_torch_threads
 from mgca.run.reuse import Store
-
-
-def limit_threads() -> None:
-    """If torch is loaded, keep it within the cores that this process may use."""
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(min(torch.get_num_threads(), usable_threads()))
 
 
 class FeatureCache:
@@ -56,7 +49,7 @@ class FeatureCache:
         missing = [text for text in files if text not in features]
         if missing:
             encode = self._text_encoder(encoder)
-            limit_threads()
+            limit_torch_threads()
             for text, feature in zip(missing, encode(missing), strict=True):
                 ARRAY.save(files[text], {"values": feature})
                 features[text] = feature
@@ -91,7 +84,7 @@ class FeatureCache:
         if missing:
             for encoder in missing.keys() - self._networks.keys():
                 self._networks[encoder] = load_encoder(encoder, self.device)
-            limit_threads()
+            limit_torch_threads()
             task = VideoTask(video, facts["duration"], missing)
             with progress_bar(video.name, sum(map(task.steps, missing)), "step") as bar:
                 encode_and_store([task], self._networks, bar.update)

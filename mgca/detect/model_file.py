@@ -49,7 +49,7 @@ class Card(Frozen):
         return tuple(self.scorecard.instances) if self.scorecard else self.classes
 
     @property
-    def cut(self) -> float:
+    def threshold(self) -> float:
         """Return the default score threshold."""
         return self.scorecard.trained.cut if self.scorecard else DEFAULT_THRESHOLD
 
@@ -82,10 +82,9 @@ class ModelFile:
     probe: Probe | None = None
 
     @classmethod
-    def assemble(
-        cls, params: Params, work: Workspace, detector: Path, projection: Path, probe: Path, closed: Decoding
-    ) -> "ModelFile":
-        """Build a model from the files that training wrote. `closed` is its decoding for `--closed-set`."""
+    def assemble(cls, params: Params, work: Workspace, files: list[Path], closed: Decoding) -> "ModelFile":
+        """Build a model from the `files` that training wrote. `closed` decodes under `--closed-set`."""
+        detector, projection, probe = files
         weights, detector_header = DETECTOR.load(detector)
         projection_weights, projection_header = PROJECTION.load(projection)
         trained_on = Signature(**detector_header["features"])
@@ -130,7 +129,7 @@ class ModelFile:
             )
         params = Params.load(project / "params.yaml", dataset)
         projection, probe = work.projection(group, model, path.stem), work.probe(path.stem)
-        return cls.assemble(params, work, path, projection, probe, params.decoding)
+        return cls.assemble(params, work, [path, projection, probe], params.decoding)
 
     @classmethod
     def load(cls, path: Path) -> "ModelFile":

@@ -24,7 +24,6 @@ from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
 from mgca.detect.answers import DEFAULT_THRESHOLD, suppress_overlaps
 from mgca.detect.api import UNTRAINED, ActionFinder
-from mgca.detect.cache import limit_threads
 from mgca.detect.model_file import ModelFile
 from mgca.devices import find_devices
 from mgca.errors import InputError
@@ -35,6 +34,7 @@ from mgca.folder.page import require_own_page, write_page
 from mgca.io.files import cache_folder, require_writable
 from mgca.io.storage import read_metadata
 from mgca.model.proposals import Proposals
+from mgca.resources import limit_torch_threads
 from mgca.run.job import Pool, ThisProcess
 from mgca.run.reuse import Store, build, key_of
 from mgca.run.workspace import Workspace
@@ -84,11 +84,8 @@ def _read_dataset(folder: Path, params: Params, store: Store) -> Dataset:
 def _train(dataset: Dataset, title: str, params: Params, work: Workspace, pool: Pool) -> ModelFile:
     """Train a model on every class of the dataset's training videos."""
     dataset.save(work.dataset)
-    files = work.whole_detector, work.whole_projection, work.whole_probe
-    build(
-        training_jobs(params.model_for(params.best), work, *files), work.store, title, "epoch", lambda: pool
-    )
-    return ModelFile.assemble(params, work, *files, params.best.decoding)
+    build(training_jobs(params.model_for(params.best), work), work.store, title, "epoch", lambda: pool)
+    return ModelFile.assemble(params, work, work.whole, params.best.decoding)
 
 
 def _detect(dataset: Dataset, features: FeatureStore, finder: ActionFinder) -> list[Segments]:
@@ -147,7 +144,7 @@ def train_on_folder(folder: Path, output: Path, params: Params, device: str) -> 
     """Write the model to `output`, and a page of its results beside it."""
     _require_replaceable(output)
     store = Store(cache_folder(), "train")
-    limit_threads()
+    limit_torch_threads()
     dataset = _read_dataset(folder, params, store)
     pool = ThisProcess(find_devices(device)[0])
     print(dataset, file=sys.stderr)

@@ -57,13 +57,13 @@ def local_attention(query: Tensor, key: Tensor, value: Tensor, video: Tensor, ra
     This is written out, since `scaled_dot_product_attention` takes two to three times as long on a CPU.
     """
     steps, device = len(query), query.device
-    size = min(QUERY_CHUNK, steps)
+    size, margin = (steps, 0) if radius >= steps else (QUERY_CHUNK, radius)
     firsts = torch.arange(0, steps, size, device=device)[:, None]
     query_steps = firsts + torch.arange(size, device=device)  # [chunks, queries]
-    key_steps = firsts + torch.arange(-radius, size + radius, device=device)  # [chunks, keys]
+    key_steps = firsts + torch.arange(-margin, size + margin, device=device)  # [chunks, keys]
 
     # Steps before the first and after the last count as padding.
-    video = pad(video, (0, size + radius), value=PADDING)
+    video = pad(video, (0, size + margin), value=PADDING)
     same_video = video[query_steps][:, :, None] == video[key_steps][:, None]
     near = (query_steps[:, :, None] - key_steps[:, None]).abs() <= radius
     bias = torch.where(same_video & near, 0, -torch.inf).to(query.dtype)[:, None]

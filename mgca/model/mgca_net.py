@@ -101,7 +101,7 @@ def diou_loss(predicted: Tensor, target: Tensor) -> Tensor:
     return 1 - overlap / span + ((after - before) / 2 / span) ** 2
 
 
-def focal_loss(logits: Tensor, labels: Tensor, mask: Tensor, alpha: float = 0.25, gamma: float = 2) -> Tensor:
+def focal_loss(logits: Tensor, labels: Tensor, mask: Tensor, alpha: float, gamma: float) -> Tensor:
     """Return the sum over [P, outputs], leaving out the rows where `mask` is False."""
     cross_entropies = binary_cross_entropy_with_logits(logits, labels, reduction="none")
     error = labels + logits.sigmoid() * (1 - 2 * labels)  # the probability of the wrong answer
@@ -145,7 +145,7 @@ class Loss(nn.Module):
     def _focal(self, logits: Tensor, labels: Tensor, mask: Tensor) -> Tensor:
         smoothing = self.supervision.label_smoothing
         labels = labels * (1 - smoothing) + smoothing / (labels.shape[1] + 1)
-        return focal_loss(logits, labels, mask) / self.mean_positives
+        return focal_loss(logits, labels, mask, alpha=0.25, gamma=2) / self.mean_positives
 
     def forward(self, outputs: Outputs, instances: Instances) -> dict[str, Tensor]:
         targets, mask = (

@@ -20,9 +20,9 @@ from mgca.config.settings import Compute
 from mgca.devices import print_once, visibility_variables
 from mgca.errors import InputError
 from mgca.progress import progress_bar
-from mgca.resources import usable_threads
+from mgca.resources import limit_torch_threads, usable_threads
 from mgca.run.job import Job, OutOfMemory, Result, Worker, run_job
-from mgca.run.local import WORKER_BYTES, count_workers, exit_with_parent, limit_torch
+from mgca.run.local import WORKER_BYTES, count_workers, exit_with_parent
 from mgca.run.ray_node import GPU_CAPACITY, import_ray, ray_environment
 
 _GPU_PARTS = 10_000  # Ray counts a GPU in this many parts.
@@ -40,7 +40,7 @@ def run_on_node(pickled_job: bytes, share: float, threads: int, tick_file: str, 
     if not share:  # Ray hides the other GPUs only from a job that has one.
         os.environ.update(visibility_variables([]))
     job = pickle.loads(pickled_job)
-    limit_torch(usable_threads(threads))
+    limit_torch_threads(threads)
     with Path(tick_file).open("wb", buffering=0) as file:
         try:
             return run_job(job, Worker("cuda:0" if share else "cpu", lambda: file.write(b"."), share or 1))

@@ -21,6 +21,7 @@ from mgca.progress import progress_bar
 from mgca.resources import (
     THREAD_VARIABLES,
     collect_garbage_rarely,
+    limit_torch_threads,
     usable_cores,
     usable_memory,
     usable_threads,
@@ -43,12 +44,6 @@ def count_workers(cores: int, memory: int, cores_each: int, gpu_capacities: Sequ
     """Allow a worker for each `cores_each` cores, or more if a GPU would stand idle, as memory permits."""
     by_cores = max(cores // cores_each, min(len(gpu_capacities), cores))
     return max(1, min(by_cores, memory // WORKER_BYTES, sum(gpu_capacities) or by_cores))
-
-
-def limit_torch(threads: int) -> None:
-    """Set torch's number of threads, in case it was imported before the environment was set."""
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(threads)
 
 
 def exit_with_parent() -> None:
@@ -82,7 +77,7 @@ def _start_worker(gpus: list[Gpu], started: "Synchronized[int]", ticks: "Synchro
 
 
 def _run_in_worker(job: Job[Result], threads: int) -> Result:
-    limit_torch(threads)
+    limit_torch_threads(threads)
     return run_job(job, _worker)
 
 

@@ -15,10 +15,10 @@ class Workspace:
         self.features = self._work / "features"
         self.feature_index = self._work / "features.json"
         self.text = self._work / "text.safetensors"
-        # The "whole" model is trained on all classes, for export.
-        self.whole_detector = self._work / "whole" / "detector.safetensors"
-        self.whole_projection = self._work / "whole" / "projection.safetensors"
-        self.whole_probe = self._work / "whole" / "probe.safetensors"
+        # These are the files of the model that is trained on all classes, for export.
+        self.whole = [
+            self._work / f"whole/{part}.safetensors" for part in ("detector", "projection", "probe")
+        ]
         self.model = self._work / "model.safetensors"
         self.store = store or Store(self._work / "store")
         self.detections = self._work / "detections"

@@ -16,10 +16,9 @@ from mgca.training.sizing import print_sizes, resolve_auto
 from mgca.training.training_set import make_training_set
 
 
-def training_jobs(
-    model: Model, work: Workspace, detector: Path, projection: Path, probe: Path
-) -> dict[Path, Recipe]:
-    """Return the job that makes each of the three files."""
+def training_jobs(model: Model, work: Workspace) -> dict[Path, Recipe]:
+    """Return the job that makes each of the model's three files."""
+    detector, projection, probe = work.whole
     dataset, texts = Dataset.load(work.dataset), ClassTexts.load(work.text)
     store = FeatureStore(work.feature_index)
     require_same_space(store, texts)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from mgca.config.sources import Kind
 from mgca.data.dataset import Dataset, Video
-from mgca.data.splits import Split
+from mgca.data.splits import Split, load_splits
 from mgca.features.store import FeatureStore
+from mgca.run.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -39,3 +40,9 @@ def make_training_set(dataset: Dataset, split: Split, store: FeatureStore) -> Tr
     background = [video for video in dataset.subset("train") if video.is_background and all_base]
     videos = dataset.videos_with("train", split.base)
     return TrainingSet(split.base, videos, store, (split.ratio, split.number), background, all_base)
+
+
+def load_training_sets(work: Workspace) -> dict[str, TrainingSet]:
+    """Return each split's training set, by the split's name."""
+    dataset, store = Dataset.load(work.dataset), FeatureStore(work.feature_index)
+    return {split.name: make_training_set(dataset, split, store) for split in load_splits(work.splits)}
