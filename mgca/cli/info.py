@@ -7,10 +7,8 @@ from mgca.scoring.scorecard import scorecard_text
 
 
 def describe(card: Card) -> str:
-    summary = (
-        f"Trained on {card.dataset}, from {card.video.signature}. "
+    summary = f"Trained on {card.dataset}, from {card.video.signature}. "
     summary += f"Its threshold is {card.threshold:.2f}."
-    )
     if card.scorecard:
         return f"{summary}\n\n{scorecard_text(card.scorecard)}"
     return "\n  ".join([f"{summary}\nOnly models from `mgca train` hold scores. Its classes:", *card.classes])

@@ -142,13 +142,10 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> None:
     args = _parser().parse_args(argv)
-
+    from mgca.errors import exit_on_bad_input, ignore_closed_pipes
     from mgca.resources import collect_garbage_rarely
 
     collect_garbage_rarely()
-
-    from mgca.errors import exit_on_bad_input, ignore_closed_pipes
-
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     writes_files = vars(args).get("output") or vars(args).get("clips")

@@ -16,9 +16,8 @@ class Workspace:
         self.feature_index = self._work / "features.json"
         self.text = self._work / "text.safetensors"
         # These are the files of the model that is trained on all classes, for export.
-        self.whole = [
-            self._work / f"whole/{part}.safetensors" for part in ("detector", "projection", "probe")
-        ]
+        parts = ("detector", "projection", "probe")
+        self.whole = [self._work / "whole" / f"{part}.safetensors" for part in parts]
         self.model = self._work / "model.safetensors"
         self.store = store or Store(self._work / "store")
         self.detections = self._work / "detections"
