@@ -145,7 +145,7 @@ def job_keys():
         ("features/encoders/torch_clip.py", "_TEXT_BATCH_SIZE = 64", "_TEXT_BATCH_SIZE = 8", set()),
         ("features/encoders/clip_graph.py", "_CLIP_SIGMAS = 4", "_CLIP_SIGMAS = 3", {"extract"}),
         ("features/encoding.py", "BICUBIC", "NEAREST", {"extract"}),
-        ("io/video.py", "_SLACK = 1e-6", "_SLACK = 1", {"extract"}),
+        ("io/video.py", "_EPSILON = 1e-6", "_EPSILON = 1", {"extract"}),
         ("data/demo.py", "_DRIFT = 16", "_DRIFT = 8", {"render"}),
         ("model/mgca_net.py", "gamma=2", "gamma=1", {"train"}),
         ("model/mgca_net.py", "width // 2", "width // 4", {"project"}),

@@ -30,7 +30,7 @@ class BaseWeights(NamedTuple):
     """The weights for a base class, which the model was trained on."""
 
     bias: float = 2.1
-    no_probe_bias: float = -1.4  # With no probe, this keeps the best threshold near a score of 0.5.
+    no_probe_bias: float = -1.6  # With no probe, this keeps the best threshold near a score of 0.5.
     classifier: float = 0.6
     location: float = 0.2  # This applies if classes overlap, since the detector's bounds then mix them.
     probe_level: float = 0.15
