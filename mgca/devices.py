@@ -65,6 +65,16 @@ def _explain(name: str, capability: tuple[int, int], reason: str) -> str:
     return f"{name} cannot be used: {reason}. {fix}"
 
 
+def _explain_first_gpu(reason: str) -> str:
+    try:
+        handle = pynvml.nvmlDeviceGetHandleByIndex(0)
+        return _explain(
+            pynvml.nvmlDeviceGetName(handle), pynvml.nvmlDeviceGetCudaComputeCapability(handle), reason
+        )
+    except pynvml.NVMLError as error:
+        return f"The GPU cannot be used: {reason}, and the driver reports {error}. Check it with nvidia-smi."
+
+
 def _has_kernels(capability: tuple[int, int], architectures: Sequence[str]) -> bool:
     """Machine code (sm) runs on later GPUs of its generation, and PTX (compute) on all later GPUs."""
     return any(
@@ -104,9 +114,10 @@ def _list_gpus(has_nvidia: bool, problems: list[str]) -> list[Gpu]:
         if torch.version.cuda:
             details = "".join(f" ({warning.message})" for warning in caught)
             reason = f"torch cannot start CUDA {torch.version.cuda}{details}"
-        handle = pynvml.nvmlDeviceGetHandleByIndex(0)
-        capability = pynvml.nvmlDeviceGetCudaComputeCapability(handle)
-        problems.append(_explain(pynvml.nvmlDeviceGetName(handle), capability, reason))
+        if torch.version.cuda and not caught and "CUDA_VISIBLE_DEVICES" in os.environ:
+            problems.append("CUDA_VISIBLE_DEVICES matches no GPU. Correct it, or unset it.")
+        else:
+            problems.append(_explain_first_gpu(reason))
     return gpus
 
 

@@ -36,10 +36,10 @@ def usable_threads(wanted: int | None = None) -> int:
     return max(1, min([usable_cores() if wanted is None else wanted, *caps]))
 
 
-def limit_torch_threads(wanted: int | None = None) -> None:
-    """Lower torch's number of threads to `usable_threads`, if torch is loaded already."""
+def limit_torch_threads(threads: int | None = None) -> None:
+    """If torch is loaded already, give it `threads`, or else keep it within `usable_threads`."""
     if torch := sys.modules.get("torch"):
-        torch.set_num_threads(min(torch.get_num_threads(), usable_threads(wanted)))
+        torch.set_num_threads(threads or min(torch.get_num_threads(), usable_threads()))
 
 
 def usable_memory() -> int:

@@ -6,5 +6,5 @@ from mgca.run.workspace import Workspace
 
 
 def export(params: Params, work: Workspace) -> None:
-    ModelFile.assemble(params, work, work.whole, params.best.decoding).save(work.model)
-    print(f"Wrote {work.model}")
+    ModelFile.assemble(params, work, work.all_classes_files, params.best.decoding).save(work.exported_model)
+    print(f"Wrote {work.exported_model}")

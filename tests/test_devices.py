@@ -59,6 +59,13 @@ def test_gpus_are_those_that_cuda_shows_in_its_order(machine, monkeypatch, capsy
     assert not capsys.readouterr().err
 
 
+def test_a_visibility_variable_that_matches_no_gpu_is_named(machine, monkeypatch):
+    machine([card()], order=[])
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "NoDevFiles")
+    with pytest.raises(InputError, match="CUDA_VISIBLE_DEVICES matches no GPU"):
+        usable_gpus("cuda")
+
+
 @pytest.mark.parametrize(
     ("gpu", "others", "message"),
     [
@@ -264,7 +271,8 @@ if __name__ == "__main__":
 )
 def test_a_cluster_s_jobs_spread_over_its_gpus_and_cores(nodes, cores_each, jobs, expected, monkeypatch):
     offers = [
-        dict(zip(("CPU", "GPU", cluster.GPU_CAPACITY), node, strict=True), memory=128 * GIB) for node in nodes
+        dict(zip(("CPU", "GPU", cluster.WORKERS_PER_GPU), node, strict=True), memory=128 * GIB)
+        for node in nodes
     ]
     ray = SimpleNamespace(nodes=lambda: [{"Alive": True, "Resources": one} for one in offers])
     monkeypatch.setattr(cluster, "_connect", lambda _: ray)

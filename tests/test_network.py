@@ -84,7 +84,7 @@ def test_local_attention_equals_masked_dense_attention(radius, longest):
 
 
 @pytest.mark.parametrize(
-    "options", [{"padding": 1}, {"stride": 2, "groups": 2}, {"padding": 4, "dilation": 2}]
+    "options", [{"padding": "same"}, {"stride": 2, "groups": 2}, {"padding": 4, "dilation": 2}]
 )
 def test_the_temporal_convolution_equals_conv1d(options):
     conv, x = TemporalConv(4, 6, 5, **options), torch.randn(21, 4)

@@ -85,6 +85,17 @@ def test_a_backbone_and_a_head_learn_and_a_decoder_reads_that_head(bf16, tmp_pat
     assert max(tiou(found.start[best], found.end[best], one.start, one.end) for one in video.instances) > 0.5
 
 
+def test_a_layer_norm_in_a_part_gets_right_gradients_under_bf16():
+    gradients = []
+    for bf16 in (False, True):
+        torch.manual_seed(0)
+        backbone = MGCANet(small_model(**PARTS, bf16=bf16).network, 6, "abc").backbone
+        with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+            backbone(pack([torch.randn(4096, 6)], 3))[0].sum().backward()
+        gradients.append(backbone.module.norm.bias.grad)
+    torch.testing.assert_close(*gradients, rtol=0.02, atol=0)
+
+
 def test_an_encoder_gets_its_keys_and_records_them(tmp_path):
     given = {"video": {"use": "toy_parts.Colour", "fps": 2, "gain": 8}}
     encoder = params({"datasets.demo.features": given}).features.sources["video"]

@@ -29,7 +29,7 @@ from mgca.training.batches import Samples
 from mgca.training.detector import DetectorTraining
 from mgca.training.inference import propose
 from mgca.training.sizing import print_sizes, resolve_auto
-from mgca.training.trainer import threads_for
+from mgca.training.trainer import limit_cpu_threads
 from mgca.training.training_set import make_training_set
 
 
@@ -278,7 +278,7 @@ def test_a_small_network_trains_on_one_thread_and_the_paper_s_on_all():
     torch.set_num_threads(2)
     try:
         for products, threads in ((8 * 128 * 128**2, 1), (2 * 2304 * 512**2, 2)):
-            with threads_for(products):
+            with limit_cpu_threads(products):
                 assert torch.get_num_threads() == threads
             assert torch.get_num_threads() == 2
     finally:

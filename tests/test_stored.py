@@ -118,7 +118,9 @@ def test_a_model_of_version_3_that_was_exported_with_a_switch_finds_its_actions(
     arrays = {name: array for name, array in arrays.items() if not name.startswith("probe.")}
     Format("model", 3).save(tmp_path / "model", arrays, card=card)
     model, written = mgca.load(tmp_path / "model"), pd.read_csv(THIRD / "detections.csv")
-    assert model.min_score == 0.5
+    model.save(tmp_path / "again")
+    for opened in (model, mgca.load(tmp_path / "again")):
+        assert (opened.min_score, opened.card.scorecard.trained.cut) == (0.5, 0.1)
     for closed_set in (False, True):
         found = model.detect(THIRD / "test_000.mp4", min_score=0.4, closed_set=closed_set, top=3)
         assert list(found.label) == list(written.label)
@@ -191,7 +193,8 @@ def test_a_model_of_version_1_keeps_the_paper_s_decoding_for_closed_sets():
     assert tiou(best.start, best.end, np.array([1, 12]), np.array([5, 16])).max() > 0.5
 
 
-def test_a_split_s_detector_opens_in_a_project_of_version_1(tmp_path):
+@pytest.mark.parametrize("has_switches", [False, True])
+def test_a_detector_of_one_split_opens_in_an_old_project(has_switches, tmp_path):
     work = Workspace("custom", tmp_path)
     copy_file(stored("detector"), work.detector("main", "ov", "50_0"))
     synthetic_dataset().save(work.dataset)
@@ -201,6 +204,9 @@ def test_a_split_s_detector_opens_in_a_project_of_version_1(tmp_path):
         "video": "files",
         "video_files": {"path": "i3d", "encoder": "synthetic", "clock": "fixed", "fps": 1},
     }
+    if has_switches:
+        declared["best"] = {"model": "ov", "base_competes": True, "decoder": "open"}
+        declared["models"]["main"]["ov"] = {"look_swap": 0.5}
     (tmp_path / "params.yaml").write_text(yaml.safe_dump(declared))
     weights, _ = PROJECTION.load(stored("projection"))
     PROJECTION.save(work.projection("main", "ov", "50_0"), weights, encoder="hf-hub:toy")

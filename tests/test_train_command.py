@@ -164,7 +164,7 @@ def test_one_recording_is_a_dataset(home, capsys):
 def test_the_scorecard_is_that_of_detect_even_for_a_class_with_no_training_instance(home, capsys):
     shutil.copytree("mine", "unseen")
     with (home / "unseen/annotations.csv").open("a") as file:
-        file.write("\nv8,test,blue,0,7\nv9,test,blue,0,6")
+        file.write("\nv8,test,blue,0,3\nv9,test,blue,0,3.5")
     model = mgca.train("unseen", "unseen.safetensors", "small.yaml")
     (home / "unseen.csv").write_text(re.sub(r"\ncopy,.*", "", (home / "unseen/annotations.csv").read_text()))
     detect = [

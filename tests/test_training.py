@@ -339,3 +339,22 @@ def test_a_video_that_is_listed_with_no_action_is_learned_as_background(tmp_path
         ).actionness.max()
 
     assert actionness(True) < actionness(False) / 2
+
+
+def test_a_restored_trainer_steps_like_the_first_whatever_the_layout_of_the_weights():
+    def make():
+        weights = [torch.arange(6.0).view(2, 3).T, torch.tensor(1.0), torch.ones(2)]  # The last is unused.
+        module = nn.ParameterList(weights)
+        return module, Trainer(module, small_model(learning_rate=0.1).schedule, 4)
+
+    def take_steps(module, trainer):
+        for _ in range(3):
+            trainer.step((module[0] ** 3).sum() * module[1])
+
+    first, second = make(), make()
+    take_steps(*first)
+    saved = {name: np.ascontiguousarray(tensor.detach().clone()) for name, tensor in first[1].state().items()}
+    second[1].restore({name: torch.from_numpy(array) for name, array in saved.items()})
+    take_steps(*first)
+    take_steps(*second)
+    torch.testing.assert_close(second[1].state(), first[1].state(), rtol=0, atol=0)

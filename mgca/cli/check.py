@@ -71,7 +71,7 @@ def run(args: Namespace) -> None:
     dataset, findings = check_dataset(folder, spec, FileInfoCache(thorough=True))
     if dataset is not None and dataset.videos:
         with findings.collecting():
-            Prompts.of_dataset(dataset, templates).require_fit(clip, folder)
+            Prompts.of_dataset(dataset, templates).check_token_lengths(clip, folder)
         _print_summary(dataset)
         print(count_splits(spec.make_splits(dataset, folder, findings)))
 

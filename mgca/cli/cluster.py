@@ -32,7 +32,7 @@ def run(args: Namespace) -> None:
         f"--node-ip-address={args.ip}",
         f"--num-cpus={args.cores or usable_cores()}",
         f"--num-gpus={len(gpus)}",
-        f"--resources={json.dumps({ray_node.GPU_CAPACITY: min(map(gpu_capacity, gpus), default=1)})}",
+        f"--resources={json.dumps({ray_node.WORKERS_PER_GPU: min(map(gpu_capacity, gpus), default=1)})}",
         f"--memory={usable_memory()}",
         "--disable-usage-stats",
     ]

@@ -14,7 +14,7 @@ import yaml
 from pydantic import ValidationError
 
 from mgca.config.declarations import Declarations, Overrides, ResultBlock
-from mgca.config.retired import remove_retired
+from mgca.config.retired import remove_retired, without_retired
 from mgca.config.settings import Decoding, Frozen, Model, Network, Schedule, Scoring, Supervision, Task
 from mgca.config.sources import Features, Layout
 from mgca.config.tables import Row, Setup, Table
@@ -103,7 +103,7 @@ class Params:
         self.folder = declared.data_root / declared.dataset
 
         self.in_force: dict[str, Overrides] = {}  # This holds each section after the dataset's overrides.
-        # A network that resizes each video would see a stretch at another time scale than its recording.
+        # A network that resizes each video would see a part of a recording at another time scale.
         is_resized = (declared.defaults.network | self.block.network).get("resize_steps")
         self.layout = self._section(Layout, "layout", stretches=not is_resized)
         frame = "centre" if self.block.benchmark else "whole"
@@ -130,11 +130,15 @@ class Params:
         self.default = {task: self.setup({}, task, "main", "defaults") for task in get_args(Task)}
 
     @classmethod
-    def load(cls, path: Path = Path("params.yaml"), dataset: str | None = None) -> "Params":
+    def load(
+        cls, path: Path = Path("params.yaml"), dataset: str | None = None, ignore_retired: bool = False
+    ) -> "Params":
         """Read the file. If `dataset` is given, it replaces the file's own."""
         text = read_text(path)
         try:
             declared = _validate(Declarations, read_yaml(text))
+            if ignore_retired:
+                declared = without_retired(declared)
             return cls(declared.model_copy(update={"dataset": dataset or declared.dataset}))
         except (InputError, ValueError, yaml.YAMLError) as error:
             raise InputError(f"{path}: {error}") from None

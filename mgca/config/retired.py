@@ -67,3 +67,13 @@ def remove_retired(declared: Declarations) -> dict[str, str]:
     if skipped and len(skipped) == len(declared.tables["improvements"].rows):
         raise InputError("tables.improvements: every row sets a switch that was removed. Delete the table")
     return skipped
+
+
+def without_retired(declared: Declarations) -> Declarations:
+    """Return a copy with no retired setting and no extra table, which is enough to open a stored detector."""
+    declared = declared.model_copy(update={"tables": {}}, deep=True)
+    for _, settings in _all_settings(declared):
+        pop_retired_keys(settings)
+        if settings.get("decoder") == "open":
+            settings["decoder"] = "paper"
+    return declared

@@ -26,7 +26,7 @@ _ANNOTATION_FOLDERS = ("annotations", "annotation")  # Such a folder has a file 
 def _class_lists(reading: Reading) -> list[Path]:
     if reading.options.classes:
         return [reading.options.classes]
-    if reading.scores and reading.format != thumos.NAME:  # The ground truth may have only the codes.
+    if reading.expects_scores and reading.format != thumos.NAME:  # The ground truth may have only the codes.
         return []
     folders = {path.parent for path in reading.files}
     if reading.source.name.casefold() in _ANNOTATION_FOLDERS:
@@ -77,7 +77,11 @@ def read_source(reading: Reading, kept_codes: Collection[str] = ()) -> Truth:
     A label whose `name_key` is in `kept_codes` is not replaced by a name from a class list.
     """
     read_documents(reading)
-    if reading.scores is not None and reading.is_scored != reading.scores and reading.truth.entries:
+    if (
+        reading.expects_scores is not None
+        and reading.is_scored != reading.expects_scores
+        and reading.truth.entries
+    ):
         content = "detections, not true segments" if reading.is_scored else "no scores, so no detections"
         raise InputError(f"{reading.source} ({reading.format}) holds {content}. Give another file.")
     reading.shorten_video_names()
@@ -87,7 +91,7 @@ def read_source(reading: Reading, kept_codes: Collection[str] = ()) -> Truth:
 
     truth = reading.truth
     labels = {entry.label for entry in truth.entries}
-    ignored = {label for label in labels if not (reading.scores or is_class(label))}
+    ignored = {label for label in labels if not (reading.expects_scores or is_class(label))}
     if ignored:
         reading.findings.warnings.append(
             f"{reading.source}: {min(ignored)} is not a class, as in THUMOS'14, so its segments are left "
@@ -102,11 +106,11 @@ def read_source(reading: Reading, kept_codes: Collection[str] = ()) -> Truth:
 def read_truth(
     path: Path, findings: Findings, videos: Path | None = None, kept_codes: Collection[str] = ()
 ) -> Truth:
-    return read_source(Reading(path, Options(videos=videos), findings, scores=False), kept_codes)
+    return read_source(Reading(path, Options(videos=videos), findings, expects_scores=False), kept_codes)
 
 
 def read_predictions(path: Path, findings: Findings) -> list[Entry]:
-    return read_source(Reading(path, findings=findings, scores=True)).entries
+    return read_source(Reading(path, findings=findings, expects_scores=True)).entries
 
 
 def _annotation_files(root: Path) -> list[Path]:

@@ -27,7 +27,7 @@ class Evidence:
     projection: Arrays  # These are the weights of φ_proj.
     base: np.ndarray  # This gives the label of each of the classifier's outputs.
     probe: Probe | None = None
-    cache: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    memo: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
 
 def shared(function: Function) -> Function:
@@ -36,8 +36,8 @@ def shared(function: Function) -> Function:
     @wraps(function)
     def cached(evidence: Evidence, *arguments: Hashable) -> Any:
         key = (function, *arguments)
-        if key not in evidence.cache:
-            evidence.cache[key] = function(evidence, *arguments)
-        return evidence.cache[key]
+        if key not in evidence.memo:
+            evidence.memo[key] = function(evidence, *arguments)
+        return evidence.memo[key]
 
     return cast(Function, cached)

@@ -39,7 +39,7 @@ class BaseWeights(NamedTuple):
 
 
 class NovelWeights(NamedTuple):
-    """The weights for a new name."""
+    """The weights for a new name. `ClipTerms` describes `share`, `location` and `absence`."""
 
     bias: float = 1.9
     exclusive_bias: float = 2.2
@@ -51,8 +51,8 @@ class NovelWeights(NamedTuple):
     length: float = 1.8
     speed: float = 0.8
     speed_at_edges: float = 2
-    on_base: float = 7  # This penalizes a span that a base class covers.
-    beside_base: float = 3
+    base_overlap: float = 7  # This penalizes a span that a base class covers.
+    base_adjoins: float = 3  # This rewards a span that a base class adjoins, if actions follow each other.
 
 
 BASE, NOVEL = BaseWeights(), NovelWeights()
@@ -225,7 +225,9 @@ class _FusionScorer:
         if "exclusion" not in self._without:
             coverage = self._base_coverage(labels, clip.frames)
             beside = sum(map(coverage.mean, self.spans.flanks(self._period)))
-            odds += exclusive * (w.beside_base * adjoining * beside - w.on_base * coverage.mean(self.spans))
+            odds += exclusive * (
+                w.base_adjoins * adjoining * beside - w.base_overlap * coverage.mean(self.spans)
+            )
         return odds
 
 

@@ -1,6 +1,6 @@
 """Detection from a few examples, with no training. It finds spans that look, change and move as they do.
 
-All weights are in log-odds. docs/detecting.md explains the terms, and how their weights were chosen.
+All weights are in log-odds. docs/method.md explains the terms, and how their weights were chosen.
 """
 
 from collections.abc import Iterable
@@ -138,7 +138,7 @@ class ExampleMatcher:
         self._motion = mean @ motion
         self._motion_weight = np.ones_like(self._motion)
         self._motion_weight[:, _FLANKS] = (mean @ ~is_clip)[:, None]  # A clip has no flanks.
-        # If CLIP hardly sees a name in its own examples, expect no more of it in other videos.
+        # If CLIP scores a name low on its own examples, a score as low counts as a match in other videos.
         self._level = np.minimum(mean @ level, _TYPICAL_LEVEL)
         prior = 0 if texts.kinds is None else np.log(texts.kinds + 0.05) * has_name[:, None]
         kinds = is_member @ kinds + prior

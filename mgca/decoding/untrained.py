@@ -25,14 +25,14 @@ _ACTIVITY = np.array([[0, 0, 1]], dtype=np.float32)  # The three kinds are chang
 
 class Weights(NamedTuple):
     bias: float = 3.2  # This puts the best threshold at a score of 0.5.
-    excess: float = 1.1
+    excess: float = 1.1  # This rewards a span in which CLIP scores the name higher than around it.
     length: float = 1.5  # This rewards the length of a lasting action.
     relative_speed: float = 0.8
     drift: float = 2.3
     wrong_motion: float = 4  # This penalizes a state that moves, or an activity that does not.
     brief: float = -2.5
     brief_bias: float = 2.6  # No single frame looks much like a change, so its level is always low.
-    share: float = 0.2
+    share: float = 0.2  # This weights the softmax over all names, in which they compete.
 
 
 WEIGHTS = Weights()
@@ -54,7 +54,7 @@ def _trailing_max(values: np.ndarray, steps: int) -> np.ndarray:
 
 
 def _level(clip: Contrast) -> np.ndarray:
-    """Return the level of the context, or the span's own if that is far higher."""
+    """Return how high CLIP scores the name around each span, or inside it if that is far higher."""
     return np.maximum(clip.level, clip.inside - 1)
 
 
@@ -137,7 +137,7 @@ class ClipScorer:
         brief = np.log(is_brief) + w.brief - length_error + w.relative_speed * relative_speed
         brief += w.drift * distance
         location = w.excess * excess + np.logaddexp(lasting, brief)
-        # Nearby windows compete for the same action, so go halfway to a softmax over them.
+        # Nearby windows compete for the same action, so subtract half of their log-sum-exp.
         location -= 0.5 * np.log(self.neighbours.sum_exp(location, 20).clip(min=1e-3)).astype(np.float32)
         # Long spans have more competitors. Without this, a long steady action would break into pieces.
         location += 0.6 * (np.log(self.spans.length * self.period)[:, None] - length)

@@ -9,7 +9,7 @@ import numpy as np
 
 from mgca.segments import Segments
 
-DEFAULT_THRESHOLD = 0.5  # The scores were calibrated to this on real training videos (docs/detecting.md).
+DEFAULT_THRESHOLD = 0.5  # The scores were calibrated to this on real training videos (docs/method.md).
 _DUPLICATE_OVERLAP = 0.5  # as a share of the shorter detection
 
 

@@ -56,12 +56,12 @@ def _is_published(encoder: Source) -> bool:
     return isinstance(encoder, FeatureFiles) or bool(re.fullmatch(r"microsoft/xclip-[\w-]+", encoder.model))
 
 
-def _require_nothing_foreign(card: Card, path: object) -> None:
+def _require_no_custom_code(card: Card, path: object) -> None:
     """Refuse a model that names any code, or an encoder from an unknown source."""
-    foreign = [part.use for part in find_parts(card)]
-    foreign += [source.signature.encoder for source in (card.clip, card.video) if not _is_published(source)]
-    if foreign:
-        names = ", ".join(dict.fromkeys(foreign))
+    untrusted = [part.use for part in find_parts(card)]
+    untrusted += [source.signature.encoder for source in (card.clip, card.video) if not _is_published(source)]
+    if untrusted:
+        names = ", ".join(dict.fromkeys(untrusted))
         raise InputError(f"{path} would load {names}. If you trust that, pass --trust.")
 
 
@@ -83,7 +83,7 @@ class ActionFinder:
         self._cached_examples = lru_cache(maxsize=4)(self._read_examples)
         if self._file and card:
             if not trust:
-                _require_nothing_foreign(card, path)
+                _require_no_custom_code(card, path)
             # Torch takes seconds to import, and CLIP alone does not need it.
             from mgca.model.files import rebuild_detector
 

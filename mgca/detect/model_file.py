@@ -42,6 +42,7 @@ class Card(Frozen):
     decoding: Decoding  # This is used under `--closed-set`, where the names cover every action.
     open_decoding: Decoding  # This is used otherwise.
     scorecard: Scorecard | None = None  # Only `mgca train` adds one.
+    reset_threshold: bool = False  # The scorecard was measured with a decoder that no longer exists.
 
     @property
     def all_classes(self) -> tuple[str, ...]:
@@ -51,17 +52,17 @@ class Card(Frozen):
     @property
     def threshold(self) -> float:
         """Return the default score threshold."""
-        return self.scorecard.trained.cut if self.scorecard else DEFAULT_THRESHOLD
+        return (
+            self.scorecard.trained.cut if self.scorecard and not self.reset_threshold else DEFAULT_THRESHOLD
+        )
 
 
 def _migrate(card: dict[str, Any]) -> None:
     """Update a stored card in place. Where it asks for a decoder that was removed, `fusion` takes over."""
     # Version 1 stored only the paper's decoding, and derived the decoder `open` from it.
     card.setdefault("open_decoding", card["decoding"] | {"decoder": "open"})
-    if card["open_decoding"]["decoder"] == "open" and card.get("scorecard"):
-        card["scorecard"]["trained"]["cut"] = (
-            DEFAULT_THRESHOLD  # The stored threshold suits only the scores of `open`.
-        )
+    if card["open_decoding"]["decoder"] == "open":
+        card["reset_threshold"] = True
     for key in ("decoding", "open_decoding"):
         settings = card[key]
         had_switches = pop_retired_keys(settings)
@@ -127,7 +128,7 @@ class ModelFile:
                 f"{path} is one split's detector, which needs the rest of its project. Use it where it was "
                 "trained, or make a standalone file there with `mgca.load(path).save(file)`."
             )
-        params = Params.load(project / "params.yaml", dataset)
+        params = Params.load(project / "params.yaml", dataset, ignore_retired=True)
         projection, probe = work.projection(group, model, path.stem), work.probe(path.stem)
         return cls.assemble(params, work, [path, projection, probe], params.decoding)
 

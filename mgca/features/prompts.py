@@ -2,6 +2,10 @@
 
 Besides the class names there are two fixed lists: background prompts, and examples of three kinds of action,
 which a language model wrote.
+
+A class is worded by its name, or by its description if classes.csv gives one. A gloss, from descriptions.csv,
+is a further sentence that is averaged with that wording under `text: described`. "Fused" is the paper's word
+for a mean over all the templates.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -34,7 +38,8 @@ DEFAULT_TEMPLATES = Templates(
     ),
 )
 
-# These are other things that a video may show. They compete with the class names, so no name wins by default.
+# These are other things that a video may show. They compete with the class names, so that a frame of
+# background is not forced into a class.
 _BACKGROUND = """
 an empty room, an empty street, a landscape, a building, a city, the sky, the sea, a forest, a field,
 a road with traffic, a crowd, an audience, an empty stadium, a title screen with text, a logo,
@@ -54,6 +59,7 @@ a ceremony
 """
 
 # Single frames cannot tell a change ("kneeling down") from a state ("kneeling"), but the name's text can.
+# The decoder `clip` uses that to tell how long a class lasts, and how it moves.
 _CHANGES = """
 opening a gate, closing a drawer, picking up a ball, putting down a cup, dropping a plate, getting into a car,
 getting out of a pool, entering a building, leaving a shop, kneeling down, bending over, crouching down,
@@ -87,8 +93,8 @@ KIND_EXAMPLES = [phrase for phrases in _EXAMPLES_BY_KIND for phrase in phrases]
 _RIDGE_PENALTY = 0.03
 
 
-def predict_kinds(names: np.ndarray, examples: np.ndarray) -> np.ndarray:
-    """Return [names, 3] shares of change, state and activity, by ridge regression on text features.
+def predict_kinds(class_features: np.ndarray, examples: np.ndarray) -> np.ndarray:
+    """Return [classes, 3] probabilities of change, state and activity, by ridge regression on text features.
 
     `examples` holds the features of KIND_EXAMPLES.
     """
@@ -96,7 +102,7 @@ def predict_kinds(names: np.ndarray, examples: np.ndarray) -> np.ndarray:
     centre, prior = examples.mean(axis=0), targets.mean(axis=0)
     rows = (examples - centre).astype(np.float64)
     weights = rows.T @ np.linalg.solve(rows @ rows.T + _RIDGE_PENALTY * np.eye(len(rows)), targets - prior)
-    shares = ((names - centre) @ weights + prior).clip(min=0)
+    shares = ((class_features - centre) @ weights + prior).clip(min=0)
     return (shares / shares.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
@@ -140,13 +146,13 @@ class Prompts:
     def unique(self) -> list[str]:
         return list(dict.fromkeys(text for group in self.sentences.values() for row in group for text in row))
 
-    def require_fit(self, encoder: TextEncoder, folder: Path) -> None:
+    def check_token_lengths(self, encoder: TextEncoder, folder: Path) -> None:
         """Refuse a sentence that is too long for the encoder. The message names the dataset's `folder`."""
         if isinstance(encoder, ClipEncoder):
             require_texts_fit(encoder.model, self.unique, f"{folder}, in the annotations or classes.csv")
 
     def encoded(self, encoder_name: str, encode: Callable[[list[str]], np.ndarray]) -> ClassTexts:
-        """Encode each sentence once, and average the features over the templates (Section III-F)."""
+        """Encode each sentence once, and average the features over the templates (the paper's III-F)."""
         features = dict(zip(self.unique, unit(encode(self.unique)), strict=True))
         means = {}
         for name, group in self.sentences.items():

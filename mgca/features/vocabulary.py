@@ -65,7 +65,7 @@ class TextEncoding:
         return self.prompts.classes, self.prompts.sentences, text_inputs(self.encoder)
 
     def make(self, target: Path, worker: Worker) -> None:
-        self.prompts.require_fit(self.encoder, self.folder)
+        self.prompts.check_token_lengths(self.encoder, self.folder)
         encode = load_text_encoder(self.encoder, worker.device)
         name = self.encoder.signature.encoder
         self.prompts.encoded(name, lambda texts: encode_unless_shipped(self.encoder, texts, encode)).save(

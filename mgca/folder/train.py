@@ -85,7 +85,7 @@ def _train(dataset: Dataset, title: str, params: Params, work: Workspace, pool: 
     """Train a model on every class of the dataset's training videos."""
     dataset.save(work.dataset)
     build(training_jobs(params.model_for(params.best), work), work.store, title, "epoch", lambda: pool)
-    return ModelFile.assemble(params, work, work.whole, params.best.decoding)
+    return ModelFile.assemble(params, work, work.all_classes_files, params.best.decoding)
 
 
 def _detect(dataset: Dataset, features: FeatureStore, finder: ActionFinder) -> list[Segments]:

@@ -110,7 +110,7 @@ DETECTOR = Format("detector", 2)
 PROJECTION = Format("projection", 1)
 PROBE = Format("probe", 1)
 PROPOSALS = Format("proposals", 2)
-MODEL = Format("model", 4)
+MODEL = Format("model", 5)
 CHECKPOINT = Format("checkpoint", 1)
 ARRAY = Format("array", 1)  # any single array in a store or cache
 

@@ -27,10 +27,11 @@ def as_sequence(image: Tensor) -> Tensor:
 
 
 class TemporalConv(nn.Conv1d):
-    """An `nn.Conv1d` that takes and gives [T, channels]."""
+    """An `nn.Conv1d`, padded with zeros, that takes and gives [T, channels]."""
 
     def forward(self, x: Tensor) -> Tensor:
-        stride, padding, dilation = (1, *self.stride), (0, *self.padding), (1, *self.dilation)
+        stride, dilation = (1, *self.stride), (1, *self.dilation)
+        padding = self.padding if isinstance(self.padding, str) else (0, *self.padding)
         out = conv2d(as_image(x), self.weight.unsqueeze(2), self.bias, stride, padding, dilation, self.groups)
         # Return to float32 for the LayerNorm that follows. In bfloat16 its gradients are wrong on a CPU.
         return as_sequence(out).to(self.weight.dtype)

@@ -55,11 +55,12 @@ def _round_up(size: int, multiple: int) -> int:
 def padded_length(steps: int, device: torch.device) -> int:
     """Round a batch's length up to one of a few, since compilers and kernel libraries work anew for each.
 
-    A GPU gets 512, 768, 1024, 1536 and so on. A CPU pays for all padding, so it gets finer sizes.
+    A GPU gets 512, 768, 1024, 1536 and so on. A CPU pays for all padding, so it gets multiples of 32.
     """
-    shortest, sizes_per_doubling = (32, 16) if device.type == "cpu" else (512, 2)
-    power_of_two = 2 ** int(math.log2(max(steps, shortest)))
-    return _round_up(max(steps, shortest), max(32, power_of_two // sizes_per_doubling))
+    if device.type == "cpu":
+        return _round_up(steps, 32)
+    steps = max(steps, 512)
+    return _round_up(steps, 2 ** (int(math.log2(steps)) - 1))
 
 
 def pack(videos: Sequence[Tensor], levels: int, first_step: int = 0) -> Batch:

@@ -5,6 +5,7 @@ Those take padded [videos, steps, channels] tensors, while the network keeps its
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import torch
@@ -16,6 +17,7 @@ from mgca.config.settings import Network
 from mgca.errors import InputError
 from mgca.model.packing import PADDING, Batch, Positions
 from mgca.model.targets import Targets
+from mgca.precision import fast_precision
 
 
 @dataclass(frozen=True)
@@ -67,28 +69,35 @@ def _repack(padded: Sequence[Tensor], batch: Batch, levels: int, part: Part) -> 
     return packed
 
 
+def _part_precision(network: Network, device: torch.device) -> AbstractContextManager[None]:
+    """Parts use bfloat16 only on a GPU. On a CPU, autocast would give their LayerNorms wrong gradients."""
+    return fast_precision(device, network.bf16 and device.type == "cuda")
+
+
 class PaddedBackbone(nn.Module):
     def __init__(self, part: Part, network: Network, inputs: int) -> None:
         super().__init__()
-        self.part, self.levels = part, network.levels
+        self.part, self.network, self.levels = part, network, network.levels
         self.module = part.load()(inputs, network.width, network.levels)
 
     def forward(self, batch: Batch) -> list[Tensor]:
         features = _unpack_level(batch.features, batch, 0)
         mask = _unpack_level(batch.video != PADDING, batch, 0)
-        pyramid, _ = self.module(features, mask)
+        with _part_precision(self.network, features.device):
+            pyramid, _ = self.module(features, mask)
         return _repack(pyramid, batch, self.levels, self.part)
 
 
 class PaddedHead(nn.Module):
     def __init__(self, part: Part, network: Network, classes: int) -> None:
         super().__init__()
-        self.part, self.levels = part, network.levels
+        self.part, self.network, self.levels = part, network, network.levels
         self.module = part.load()(network.width, classes)
 
     def forward(self, x: Tensor, batch: Batch, positions: Positions) -> HeadOutput:
         pyramid, masks = _unpack(x, batch, self.levels), _unpack(positions.mask, batch, self.levels)
-        outputs = [self.module(level, mask).float() for level, mask in zip(pyramid, masks, strict=True)]
+        with _part_precision(self.network, x.device):
+            outputs = [self.module(level, mask).float() for level, mask in zip(pyramid, masks, strict=True)]
 
         def loss(targets: Targets) -> Tensor:
             fields = [positions.mask, positions.step, positions.stride]

@@ -23,7 +23,7 @@ from mgca.progress import progress_bar
 from mgca.resources import limit_torch_threads, usable_threads
 from mgca.run.job import Job, OutOfMemory, Result, Worker, run_job
 from mgca.run.local import WORKER_BYTES, count_workers, exit_with_parent
-from mgca.run.ray_node import GPU_CAPACITY, import_ray, ray_environment
+from mgca.run.ray_node import WORKERS_PER_GPU, import_ray, ray_environment
 
 _GPU_PARTS = 10_000  # Ray counts a GPU in this many parts.
 
@@ -40,7 +40,7 @@ def run_on_node(pickled_job: bytes, share: float, threads: int, tick_file: str, 
     if not share:  # Ray hides the other GPUs only from a job that has one.
         os.environ.update(visibility_variables([]))
     job = pickle.loads(pickled_job)
-    limit_torch_threads(threads)
+    limit_torch_threads(usable_threads(threads))
     with Path(tick_file).open("wb", buffering=0) as file:
         try:
             return run_job(job, Worker("cuda:0" if share else "cpu", lambda: file.write(b"."), share or 1))
@@ -92,7 +92,7 @@ class ClusterPool:
             raise InputError(f"params.yaml: no cluster node at {compute.cluster} offers {compute.device}.")
         self._nodes, self._uses_gpus = gpu_nodes or nodes, bool(gpu_nodes)
         self._cores_each, self._fixed_workers = usable_threads(cores_each), compute.workers
-        capacity = int(min(node.get(GPU_CAPACITY, 1) for node in self._nodes))
+        capacity = int(min(node.get(WORKERS_PER_GPU, 1) for node in self._nodes))
         self._node_workers = []
         for node in self._nodes:
             gpus = [capacity] * int(node["GPU"]) if gpu_nodes else []

@@ -65,7 +65,6 @@ def _increment(counter: "Synchronized[int]") -> int:
 def _start_worker(gpus: list[Gpu], started: "Synchronized[int]", ticks: "Synchronized[int]") -> None:
     """Set up a new worker process. `gpus` lists one GPU for each worker, and is empty on the CPU."""
     global _worker
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles Ctrl-C.
     exit_with_parent()
     collect_garbage_rarely()
     forget_code()  # A forked worker must notice edits to the modules that it has yet to import.
@@ -93,6 +92,16 @@ def _limit_child_threads(threads: int) -> Iterator[None]:
         for name in THREAD_VARIABLES:
             del os.environ[name]
         os.environ.update(saved)
+
+
+@contextmanager
+def _defer_ctrl_c() -> Iterator[None]:
+    """Workers that start in this block inherit the blocked signal, so only the parent handles Ctrl-C."""
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
 
 
 def _can_fork(threads: int) -> bool:
@@ -146,9 +155,8 @@ class LocalPool:
             progress_bar(title, sum(job.ticks for job in remaining.values()), unit) as bar,
         ):
             try:
-                pending = {
-                    pool.submit(_run_in_worker, job, threads): index for index, job in remaining.items()
-                }
+                with _defer_ctrl_c():
+                    pending = {pool.submit(_run_in_worker, job, threads): i for i, job in remaining.items()}
                 while pending:
                     done, _ = wait(pending, timeout=0.2, return_when=FIRST_EXCEPTION)
                     # Successes come first, so that they are kept when another job raises.

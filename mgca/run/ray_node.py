@@ -1,4 +1,4 @@
-"""Ray's settings: a token on every connection, and no statistics, metrics or cloud probes.
+"""Ray's settings: a token on every connection, and no statistics, metrics or cloud metadata requests.
 
 Run as a program, this module is the `ray` command that `mgca cluster` starts a node with.
 """
@@ -11,7 +11,9 @@ from types import ModuleType
 from mgca.errors import InputError
 
 LOOPBACK = ("127.0.0.1", "localhost")
-GPU_CAPACITY = "mgca_gpu_capacity"  # a Ray resource that says how many workers fit on each of a node's GPUs
+WORKERS_PER_GPU = (
+    "mgca_gpu_capacity"  # a Ray resource that says how many workers fit on each of a node's GPUs
+)
 
 
 def import_ray() -> ModuleType:
@@ -39,7 +41,8 @@ def ray_environment(host: str) -> dict[str, str]:
     variables = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_enable_metrics_collection": "0"}
     if token_file().exists():
         variables |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN_PATH": str(token_file())}
-    # With 0, Ray listens only on a loopback address. With 1, it replaces that by the external address.
+    # With 0, Ray listens only on a loopback address. With 1, it binds to the network's address.
+    # Despite its name, the variable also works on Linux.
     variables["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0" if host in LOOPBACK else "1"
     return variables
 
@@ -47,7 +50,7 @@ def ray_environment(host: str) -> dict[str, str]:
 def prepare_home(folder: Path) -> dict[str, str]:
     """Return the variables that make `folder` a node's home, while keeping the user's download caches.
 
-    Even with statistics off, Ray queries the cloud metadata addresses unless its home holds this file.
+    Even with statistics off, Ray queries cloud metadata addresses unless it finds ray_bootstrap_config.yaml.
     """
     (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     cache = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
@@ -59,7 +62,7 @@ if __name__ == "__main__":
     from ray.scripts.scripts import main
 
     # Ray stays on loopback only in its single-machine mode, where `ray start` refuses to join a cluster.
-    # This lifts the refusal and keeps the address.
+    # So patch Ray to allow joining while it stays on 127.0.0.1.
     if not ray_constants.ENABLE_RAY_CLUSTER:
         ray_constants.ENABLE_RAY_CLUSTER = True
         services.get_node_ip_address = lambda address=None: "127.0.0.1"

@@ -1,4 +1,8 @@
-"""The paths of the files that the pipeline writes for one dataset. dvc.yaml declares the same paths."""
+"""The paths of the files that the pipeline writes for one dataset. dvc.yaml declares the same paths.
+
+`group` and `model` are names under `models` in params.yaml, and `table` and `row` are names under `tables`.
+A `ratio` is the percentage of classes that are base, and a `split` is named like `75_0`.
+"""
 
 from pathlib import Path
 
@@ -17,12 +21,12 @@ class Workspace:
         self.text = self._work / "text.safetensors"
         # These are the files of the model that is trained on all classes, for export.
         parts = ("detector", "projection", "probe")
-        self.whole = [self._work / "whole" / f"{part}.safetensors" for part in parts]
-        self.model = self._work / "model.safetensors"
+        self.all_classes_files = [self._work / "whole" / f"{part}.safetensors" for part in parts]
+        self.exported_model = self._work / "model.safetensors"
         self.store = store or Store(self._work / "store")
         self.detections = self._work / "detections"
         self.metrics = root / "metrics" / dataset
-        self.headline = self.metrics / "headline"
+        self.headline = self.metrics / "headline"  # the main results of Tables I and II
         self.plots = root / "plots" / dataset
         self.timelines = self.plots / "timelines.png"
         self.folders = self._work, self.metrics, self.plots

@@ -18,7 +18,7 @@ from mgca.training.training_set import make_training_set
 
 def training_jobs(model: Model, work: Workspace) -> dict[Path, Recipe]:
     """Return the job that makes each of the model's three files."""
-    detector, projection, probe = work.whole
+    detector, projection, probe = work.all_classes_files
     dataset, texts = Dataset.load(work.dataset), ClassTexts.load(work.text)
     store = FeatureStore(work.feature_index)
     require_same_space(store, texts)

@@ -12,11 +12,11 @@ from mgca.model.files import save_detector
 from mgca.model.mgca_net import Loss, MGCANet
 from mgca.model.packing import Batch
 from mgca.model.targets import Instances
-from mgca.precision import has_native_bf16
+from mgca.precision import fast_precision, has_native_bf16
 from mgca.run.job import Worker
 from mgca.training.batches import Samples, collate
 from mgca.training.checkpoint import checkpoint_for
-from mgca.training.trainer import fit, seed_everything, threads_for
+from mgca.training.trainer import fit, limit_cpu_threads, seed_everything
 from mgca.training.training_set import TrainingSet
 
 CROPS_TO_CHECK = 4  # A trained detector is checked for dead outputs on this many crops.
@@ -38,9 +38,9 @@ class TrainingStep(nn.Module):
 
 def require_live_outputs(detector: MGCANet, loss: Loss, batch: Batch, instances: Instances) -> None:
     """Refuse a detector with a dead output: one that is constant and gets no gradient."""
-    detector.zero_grad()
-    outputs = detector(batch)
-    torch.stack(list(loss(outputs, instances).values())).sum().backward()
+    with fast_precision(detector.device, detector.network.bf16):
+        outputs = detector(batch)
+    total_loss = torch.stack(list(loss(outputs, instances).values())).sum()
     heads = {
         "localizer": (detector.localizer, outputs.distances),
         "actionness": (detector.actionness, outputs.actionness),
@@ -52,7 +52,8 @@ def require_live_outputs(detector: MGCANet, loss: Loss, batch: Batch, instances:
         if head is None or values is None or mask.sum() < 2:
             continue
         is_constant = values[mask].amax(dim=0) == values[mask].amin(dim=0)
-        if (is_constant & (head.out.get_parameter("bias").grad == 0)).any():
+        [gradient] = torch.autograd.grad(total_loss, head.out.get_parameter("bias"), retain_graph=True)
+        if (is_constant & (gradient == 0)).any():
             raise InputError(
                 f"An output of the {name} died in training: it is constant, and has no gradient. "
                 "Lower learning_rate, or change seed, in params.yaml."
@@ -89,7 +90,7 @@ class DetectorTraining:
             return step(*make_batch(slots))
 
         layer_size = schedule.batch_size * supervision.crop_steps * network.width**2
-        with checkpoint_for(target, rng, device) as checkpoint, threads_for(layer_size):
+        with checkpoint_for(target, rng, device) as checkpoint, limit_cpu_threads(layer_size):
             history = fit(step, samples.epoch, compute_losses, schedule, rng, worker.tick, checkpoint)
             slots = rng.permutation(samples.labelled)[:CROPS_TO_CHECK].tolist()
             require_live_outputs(detector, loss, *make_batch(slots))

@@ -14,7 +14,7 @@ from mgca.model.files import numpy_weights
 from mgca.model.mgca_net import Projection, contrastive_loss, draw_candidates
 from mgca.run.job import Worker
 from mgca.training.checkpoint import checkpoint_for
-from mgca.training.trainer import fit, seed_everything, threads_for
+from mgca.training.trainer import fit, limit_cpu_threads, seed_everything
 from mgca.training.training_set import TrainingSet
 
 
@@ -53,7 +53,7 @@ class ProjectionTraining:
             return {"contrastive": contrastive_loss(projection(pooled), texts, candidates)}
 
         schedule, image = self.model.schedule, self.training_set.store.signatures["image"]
-        with checkpoint_for(target, rng, worker.device) as checkpoint, threads_for(0):
+        with checkpoint_for(target, rng, worker.device) as checkpoint, limit_cpu_threads(0):
             history = fit(projection, examples, compute_losses, schedule, rng, worker.tick, checkpoint)
             weights = numpy_weights(projection)
             PROJECTION.save(target, weights, losses=history, encoder=image.encoder, frame=image.frame)

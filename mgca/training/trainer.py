@@ -1,4 +1,4 @@
-"""The training loop of the detector and of the projection.
+"""The training loop of the detector, and of the projection that names novel proposals.
 
 It uses AdamW, a linear warm-up and then a cosine, gradient clipping, and an exponential moving average (EMA)
 of the weights.
@@ -31,8 +31,8 @@ def seed_everything(*seed: int) -> np.random.Generator:
 
 
 @contextmanager
-def threads_for(multiplications: int) -> Iterator[None]:
-    """Use only as many threads as a layer of this size keeps busy.
+def limit_cpu_threads(multiplications: int) -> Iterator[None]:
+    """Use only as many threads as one layer keeps busy, given its multiplications for a batch.
 
     In a small network, waking a thread for an operation takes longer than the operation.
     """
@@ -57,7 +57,7 @@ def ema_decay(step: int, limit: float) -> float:
 
 
 class Trainer:
-    """Takes optimizer steps and keeps the EMA of the weights. A step never waits for the device."""
+    """Takes optimizer steps and keeps the EMA of the weights. No step synchronizes with the GPU."""
 
     def __init__(self, module: nn.Module, schedule: Schedule, batches_per_epoch: int) -> None:
         self.module, self.schedule = module, schedule
@@ -91,8 +91,9 @@ class Trainer:
     def state(self) -> dict[str, Tensor]:
         """Return all that is needed to resume, as named tensors."""
         state = self._tensors() | {"steps": torch.tensor(self.steps)}
-        for index, moments in self.optimizer.state_dict()["state"].items():
-            state |= {f"adamw.{index}.{name}": tensor for name, tensor in moments.items()}
+        for index, weight in enumerate(self.weights):
+            for name, tensor in self.optimizer.state.get(weight, {}).items():
+                state[f"adamw.{name}.{index}"] = tensor
         return state
 
     @torch.no_grad()
@@ -100,15 +101,17 @@ class Trainer:
         self.steps = int(state["steps"])
         for name, tensor in self._tensors().items():
             tensor.copy_(state[name].view(tensor.shape))
-        adamw = self.optimizer.state_dict()
-        for key, tensor in state.items():
-            if key.startswith("adamw."):
-                _, index, name = key.split(".")
-                adamw["state"].setdefault(int(index), {})[name] = tensor
-        self.optimizer.load_state_dict(adamw)
+        for index, weight in enumerate(self.weights):
+            if f"adamw.step.{index}" in state:  # A weight that no loss uses has no moments.
+                moments = self.optimizer.state[weight]
+                moments["step"] = state[f"adamw.step.{index}"].view(()).to(weight.device)
+                for name in ("exp_avg", "exp_avg_sq"):  # Fused AdamW needs them laid out like the weight.
+                    moments[name] = torch.empty_like(weight).copy_(
+                        state[f"adamw.{name}.{index}"].view_as(weight)
+                    )
 
     @torch.no_grad()
-    def load_ema(self) -> None:
+    def copy_ema_to_module(self) -> None:
         for weight, average in zip(self.weights, self.ema, strict=True):
             weight.copy_(average)
 
@@ -131,7 +134,7 @@ def fit(
     state, history = checkpoint.load()
     if history:
         trainer.restore(state)
-    for _ in history:
+    for _ in history:  # Advance the progress bar past the finished epochs.
         on_epoch_end()
 
     module.train()
@@ -152,6 +155,6 @@ def fit(
         if checkpoint.is_due:
             checkpoint.save(trainer.state(), history)
         on_epoch_end()
-    trainer.load_ema()
+    trainer.copy_ema_to_module()
     module.eval()
     return history

@@ -89,7 +89,9 @@ def _read_detections(document: Document, reading: Reading) -> None:
 def read(document: Document, reading: Reading) -> None:
     content = document.json
     has_only_results = "results" in content and "database" not in content
-    reading.set_scored(document, has_only_results if reading.scores is None else reading.scores)
+    reading.set_scored(
+        document, has_only_results if reading.expects_scores is None else reading.expects_scores
+    )
     if reading.is_scored:
         _read_detections(document, reading)
         return

@@ -110,13 +110,13 @@ def _annotation_times(root: Element) -> dict[str | None, tuple[str | None, str |
 @each_document
 def read(document: Document, reading: Reading) -> None:
     root = document.xml
-    if not reading.scores and _is_unreviewed(root):
+    if not reading.expects_scores and _is_unreviewed(root):
         raise InputError(
             f"{document} is as `mgca detect` wrote it, and unreviewed detections cannot serve as labels. "
             "Review it in ELAN and save it there, or review with `mgca detect -o review.html`, or remove it."
         )
     video, origin = _linked_video(document, reading)
-    reading.warn_if_labelled(document, video)
+    reading.warn_if_duplicate_video(document, video)
     times = _annotation_times(root)
     annotations = []
     for tier in root.iterfind("TIER"):

@@ -175,7 +175,7 @@ def read(document: Document, reading: Reading) -> None:
             for _ in others:
                 reading.leave_out("annotations other than a task's ground truth, or else its latest", place)
             video = reading.register_path(_video_path(task, place, originals))
-            reading.warn_if_labelled(place, video)
+            reading.warn_if_duplicate_video(place, video)
             for result in chosen.result:
                 _add_region(result.value, task, place, video, reading)
             if not chosen.result:

@@ -1,4 +1,7 @@
-"""The state that every format's reader works on: the user's options, the segments and the notes so far."""
+"""The state that every format's reader works on: the user's options, and what it has read so far.
+
+A `place` is a file and a line or item in it, for messages.
+"""
 
 import shlex
 from collections import Counter, defaultdict
@@ -31,7 +34,7 @@ class Options:
 
 
 class MissingOption(Exception):
-    """The source needs an option. This is no InputError, so that it stops the reading at the first row."""
+    """The source needs an option. Unlike an InputError, this is not collected, so reading stops at once."""
 
 
 @dataclass
@@ -41,20 +44,22 @@ class Reading:
     source: Path
     options: Options = field(default_factory=Options)
     findings: Findings = field(default_factory=Findings)
-    scores: bool | None = None  # True asks for detections, False for ground truth, and None for either.
+    expects_scores: bool | None = (
+        None  # True asks for detections, False for ground truth, and None for either.
+    )
     truth: Truth = field(default_factory=Truth)
     format: str = ""
     files: list[Path] = field(default_factory=list)  # every file that was read
     is_scored: bool = False
     uses_fps: bool = False
-    tiers: dict[str, str] = field(default_factory=dict)  # every tier that was seen, by its name's key
+    tiers: dict[str, str] = field(default_factory=dict)  # ELAN's tiers or a tool's attributes, by `name_key`
     _omissions: dict[str, tuple[int, str]] = field(default_factory=dict)  # each kind's count and first place
     _video_paths: set[str] = field(default_factory=set)
 
     def missing_option(self, place: object, problem: str, options: str) -> MissingOption:
         """Return an error that gives the `mgca convert` command which would read the source."""
         output = self.source.parent / "annotations.csv"
-        if output.exists() or self.scores:
+        if output.exists() or self.expects_scores:
             output = output.with_stem("converted")
         return MissingOption(f"{place} {problem}. Run: {convert_command(self.source, output)} {options}")
 
@@ -82,7 +87,7 @@ class Reading:
         earlier = self.truth.videos.get(video)
         self.truth.videos[video] = earlier.merged(listing, video) if earlier else listing
 
-    def warn_if_labelled(self, place: object, video: str) -> None:
+    def warn_if_duplicate_video(self, place: object, video: str) -> None:
         """Warn about a second file or task for a video, in a tool that normally has one for each."""
         if earlier := self.truth.videos.get(video):
             self.findings.warnings.append(f"{place}: {earlier.place} labels {video} too. Both are read.")
@@ -109,7 +114,7 @@ class Reading:
         return path
 
     def find_video(self, path: str) -> Path | None:
-        """Look in the folder of videos for the longest end of the path that matches exactly one file."""
+        """Look in the folder of videos for the longest tail of the path that matches exactly one file."""
         if self.index:
             for tail in reversed(_path_tails(path)):
                 matches = self.index.matches(tail)
@@ -118,13 +123,13 @@ class Reading:
         return None
 
     def shorten_video_names(self) -> None:
-        """Replace each registered path with its shortest unique end, which is usually the file's stem."""
+        """Replace each registered path with its shortest unique tail, which is usually the file's stem."""
         paths = [video for video in self.truth.videos if video in self._video_paths]
         if not paths:
             return
         files = {path: (self.find_video(path) or Path(path)).as_posix() for path in paths}
         indexed = [item.path.as_posix() for item in self.index.items] if self.index else []
-        short_names = _shortest_unique_ends({*files.values(), *indexed})
+        short_names = _shortest_unique_tails({*files.values(), *indexed})
         names = {path: short_names[file] for path, file in files.items()}
 
         paths_by_name = defaultdict(list)
@@ -166,7 +171,7 @@ def _path_tails(path: str) -> list[str]:
     return ["/".join(parts[-count:]) for count in range(1, min(len(parts), 20) + 1)]
 
 
-def _shortest_unique_ends(paths: Collection[str]) -> dict[str, str]:
+def _shortest_unique_tails(paths: Collection[str]) -> dict[str, str]:
     """Name each path by its stem. Where stems collide, add the suffix or folders until they differ."""
     names = {path: without_suffix(path.rpartition("/")[2]) for path in paths}
     counts = Counter(name.casefold() for name in names.values())

@@ -57,7 +57,7 @@ def _unknown_format_error(document: Document, reading: Reading) -> Exception:
             f"{document} is not in ActivityNet's layout, with `database` or `results`, nor in a labelling "
             "tool's. docs/datasets.md lists the formats."
         )
-    names = [*table.COLUMNS, "score"] if reading.scores else table.COLUMNS
+    names = [*table.COLUMNS, "score"] if reading.expects_scores else table.COLUMNS
     missing = missing_columns(document, [columns.get(name, name) for name in names])
     problem = f"has no {', '.join(missing)} column"
     if columns:
@@ -89,7 +89,7 @@ def _choose_format(reading: Reading) -> tuple[ModuleType, list[Document]]:
         rank = _FORMATS.index(reader) if reader else len(_FORMATS)
         # A THUMOS'14 folder may hold both ground truth and detections. The kind that is wanted comes first.
         is_scored = reader is thumos and thumos.holds_detections(document)
-        by_rank[rank, is_scored != bool(reading.scores)].append(document)
+        by_rank[rank, is_scored != bool(reading.expects_scores)].append(document)
     if not by_rank:
         raise InputError(f"{reading.source} holds no annotations. docs/datasets.md lists the formats.")
     best = min(by_rank)

@@ -47,9 +47,9 @@ def parse_listing(sheet: Sheet, row: Row, subset: str | None = None) -> Listing:
 
 def _open_sheet(document: Document, reading: Reading) -> Sheet:
     titles, findings = reading.options.columns, reading.findings
-    if reading.scores:
+    if reading.expects_scores:
         return read_sheet(document, [*COLUMNS, "score"], findings)
-    optional = [name for name in OPTIONAL_COLUMNS if reading.scores is None or name != "score"]
+    optional = [name for name in OPTIONAL_COLUMNS if reading.expects_scores is None or name != "score"]
     if titles:  # Another program's `duration` may be the segment's, and its `score` may be a grade.
         optional = ["subset"]
     sheet = read_sheet(document, list(dict.fromkeys([*COLUMNS, *titles])), findings, optional, titles)
@@ -82,7 +82,7 @@ def read(document: Document, reading: Reading) -> None:
     fps = reading.options.fps if reading.options.columns else None
     reading.uses_fps = bool(fps)
     scores = [row.cells.get("score") for row in sheet.rows if row.cells["label"]]
-    reading.set_scored(document, reading.scores or (bool(scores) and all(scores)))
+    reading.set_scored(document, reading.expects_scores or (bool(scores) and all(scores)))
     video, previous = None, None
     for row in sheet.rows:
         cells = row.cells
