@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mgca.config.sources import FeatureFiles, Kind, Layout
 from mgca.data.dataset import Array, Media
 from mgca.data.findings import Findings, first_few
@@ -30,6 +32,13 @@ FileInfo = dict[str, Any]
 
 _MAX_THREADS = 4
 _TRANSPOSED = "Channels seem to come first. Save arrays as steps × channels."
+
+
+def array_info(file: MediaFile, values: np.ndarray) -> FileInfo:
+    """Return the `steps`, `width` and `digest` of a file's array, and its `signature` if mgca wrote it."""
+    metadata = read_metadata(file.path) if file.path.suffix.lower() == ".safetensors" else {}
+    shape = {"steps": len(values), "width": values.shape[1]}
+    return {**shape, "digest": array_digest(values), "signature": metadata.get("signature")}
 
 
 class FileInfoCache:
@@ -80,13 +89,8 @@ class FileInfoCache:
         self._cached(file, "decodable", lambda: {"frames": decode_all(file.path)})
 
     def array(self, file: MediaFile, key: str | None) -> FileInfo:
-        """Return the array's `steps`, `width` and `digest`, and its `signature` if mgca wrote it."""
-
         def measure() -> FileInfo:
-            values = arrays.read_array(file.path, file.member, key)
-            metadata = read_metadata(file.path) if file.path.suffix.lower() == ".safetensors" else {}
-            shape = {"steps": len(values), "width": values.shape[1]}
-            return {**shape, "digest": array_digest(values), "signature": metadata.get("signature")}
+            return array_info(file, arrays.read_array(file.path, file.member, key))
 
         return self._cached(file, ("array", key), measure)
 

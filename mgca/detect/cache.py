@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mgca.config.sources import Encoder, FeatureFiles, TextEncoder
-from mgca.data.media import FileInfo, FileInfoCache, feature_clock
+from mgca.data.media import FileInfo, FileInfoCache, array_info, feature_clock
 from mgca.data.video_files import FileIndex, MediaFile
 from mgca.devices import find_devices
 from mgca.errors import InputError
@@ -99,6 +99,7 @@ def holds_one_video(features: Path) -> bool:
 def read_given_features(path: Path, video: Path, facts: FileInfo, source: FeatureFiles) -> Stream:
     """Read `--features`, which is the video's own file, or a folder or HDF5 file with an entry for it."""
     item = MediaFile(path) if holds_one_video(path) else FileIndex(path, arrays.SUFFIXES).find(video.name)
-    shape = FileInfoCache().array(item, source.key)
-    clock, _ = feature_clock(item, shape, source, facts["duration"], facts["fps"], facts["held"])
-    return Stream(arrays.read_array(item.path, item.member, source.key).astype(np.float32, copy=False), clock)
+    values = arrays.read_array(item.path, item.member, source.key)
+    info = array_info(item, values)
+    clock, _ = feature_clock(item, info, source, facts["duration"], facts["fps"], facts["held"])
+    return Stream(values.astype(np.float32, copy=False), clock)
