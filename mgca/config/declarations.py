@@ -105,6 +105,11 @@ class Declarations(Compute):
     sweep: Sweep
     timelines: Timelines
 
+    def blocks_by_place(self) -> dict[str, Sections]:
+        """Return `defaults` and every dataset's block, each under its dotted key in the file."""
+        blocks: dict[str, Sections] = {f"datasets.{name}": block for name, block in self.datasets.items()}
+        return {"defaults": self.defaults} | blocks
+
     @field_validator("best")
     @classmethod
     def _check_best(cls, keys: Overrides) -> Overrides:

@@ -75,8 +75,7 @@ def _check_keys(overrides: Overrides, allowed: Collection[str], place: str) -> N
 
 def _check_section_keys(declared: Declarations) -> None:
     """Refuse misspelled and misplaced keys in every dataset's block, also those that are not in use."""
-    blocks = {f"datasets.{name}": block for name, block in declared.datasets.items()}
-    for place, block in ({"defaults": declared.defaults} | blocks).items():
+    for place, block in declared.blocks_by_place().items():
         for section, kind in _SECTIONS.items():
             for key in getattr(block, section).keys() - kind.model_fields.keys():
                 raise InputError(f"{place}.{section}.{key}: unknown key. Correct its spelling or remove it")

@@ -38,8 +38,7 @@ def pop_retired_keys(settings: dict[str, Any]) -> list[str]:
 
 def _all_settings(declared: Declarations) -> Iterator[tuple[str, Overrides]]:
     """Yield every section, model and row, each with its location in the file."""
-    blocks = {f"datasets.{name}": block for name, block in declared.datasets.items()}
-    for prefix, block in ({"defaults": declared.defaults} | blocks).items():
+    for prefix, block in declared.blocks_by_place().items():
         yield f"{prefix}.decoding", block.decoding
         yield f"{prefix}.supervision", block.supervision
     yield "best", declared.best

@@ -77,7 +77,7 @@ def _part_precision(network: Network, device: torch.device) -> AbstractContextMa
 class PaddedBackbone(nn.Module):
     def __init__(self, part: Part, network: Network, inputs: int) -> None:
         super().__init__()
-        self.part, self.network, self.levels = part, network, network.levels
+        self.part, self.network = part, network
         self.module = part.load()(inputs, network.width, network.levels)
 
     def forward(self, batch: Batch) -> list[Tensor]:
@@ -85,24 +85,25 @@ class PaddedBackbone(nn.Module):
         mask = _unpack_level(batch.video != PADDING, batch, 0)
         with _part_precision(self.network, features.device):
             pyramid, _ = self.module(features, mask)
-        return _repack(pyramid, batch, self.levels, self.part)
+        return _repack(pyramid, batch, self.network.levels, self.part)
 
 
 class PaddedHead(nn.Module):
     def __init__(self, part: Part, network: Network, classes: int) -> None:
         super().__init__()
-        self.part, self.network, self.levels = part, network, network.levels
+        self.part, self.network = part, network
         self.module = part.load()(network.width, classes)
 
     def forward(self, x: Tensor, batch: Batch, positions: Positions) -> HeadOutput:
-        pyramid, masks = _unpack(x, batch, self.levels), _unpack(positions.mask, batch, self.levels)
+        levels = self.network.levels
+        pyramid, masks = _unpack(x, batch, levels), _unpack(positions.mask, batch, levels)
         with _part_precision(self.network, x.device):
             outputs = [self.module(level, mask).float() for level, mask in zip(pyramid, masks, strict=True)]
 
         def loss(targets: Targets) -> Tensor:
             fields = [positions.mask, positions.step, positions.stride]
             fields += [targets.positive, targets.distances, targets.classes]
-            padded = [torch.cat(_unpack(field, batch, self.levels), dim=1) for field in fields]
+            padded = [torch.cat(_unpack(field, batch, levels), dim=1) for field in fields]
             return self.module.loss(torch.cat(outputs, dim=1), PaddedTargets(*padded))
 
-        return HeadOutput(torch.cat(_repack(outputs, batch, self.levels, self.part)), loss)
+        return HeadOutput(torch.cat(_repack(outputs, batch, levels, self.part)), loss)

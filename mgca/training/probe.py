@@ -96,8 +96,8 @@ def fit_probe(videos: Iterable[tuple[Stream, Segments]], classes: int) -> Probe:
         "weights": weights,
         "bias": -mean @ weights,
         "typical": (weights * shifts).sum(axis=0),
-        "mean_features": means[:, 0]
-        + means[:, 1],  # A frame is its scene plus its difference from the scene.
+        # A frame is its scene plus its difference from the scene.
+        "mean_features": means[:, 0] + means[:, 1],
         "log_seconds": log_seconds / instances.clip(min=1),
         "exclusive": [single_label / max(1, any_label)],
         "adjoining": [adjoining / max(1, instances.sum())],
