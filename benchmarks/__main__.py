@@ -30,6 +30,12 @@ def build_parser() -> ArgumentParser:
     examples = commands.add_parser("examples", help="score detection from 0, 1 and 3 examples of each class")
     examples.add_argument("dataset", type=Path, help="the dataset's folder")
     commands.add_parser("threshold", help="score the default threshold, after `dvc repro table@improvements`")
+    scorer = commands.add_parser(
+        "scorer", help="fit the scorer's weights, and rewrite mgca/decoding/weights.py"
+    )
+    scorer.add_argument(
+        "root", type=Path, help="a folder with the datasets that benchmarks/scorer_data.py lists"
+    )
     return parser
 
 
@@ -52,6 +58,10 @@ def main(arguments: list[str] | None = None) -> None:
         from benchmarks.accuracy import print_threshold
 
         print_threshold()
+    elif args.command == "scorer":
+        from benchmarks.scorer import fit_and_report
+
+        fit_and_report(args.root)
     elif args.command == "gpu":
         timing.write_gpu_report()
     else:

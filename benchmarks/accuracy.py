@@ -12,7 +12,7 @@ import numpy as np
 import mgca
 from benchmarks.inputs import write_csv
 from mgca.config.params import Params
-from mgca.data.dataset import Dataset
+from mgca.data.dataset import Dataset, true_segments
 from mgca.data.folder import DatasetSpec, check_dataset
 from mgca.data.media import FileInfoCache
 from mgca.data.splits import load_splits
@@ -25,7 +25,7 @@ from mgca.model.probe import Probe
 from mgca.model.proposals import Proposals
 from mgca.run.workspace import Workspace
 from mgca.scoring.average_precision import average_precision, match, ranked
-from mgca.scoring.evaluator import Evaluator, true_segments
+from mgca.scoring.evaluator import Evaluator
 from mgca.segments import Segments, tiou
 
 _TIOUS, _SENTENCE_TIOUS = (0.3, 0.4, 0.5, 0.6, 0.7), (0.3, 0.5, 0.7)
@@ -98,14 +98,16 @@ def _detect_alone(params: Params, evidence: Evidence, name: str) -> Segments:
 
 
 def _count_answers(params: Params, evaluator: Evaluator, names: Sequence[str], trained: bool) -> np.ndarray:
-    """Count hits, detections and instances, and videos without the action: with a detection, and in all."""
-    videos, counts = evaluator.tested_videos("ov"), np.zeros(5)
+    """Return the numerators and the denominators of the four rates that `print_threshold` lists."""
+    videos, counts = evaluator.tested_videos("ov"), np.zeros((2, 4))
     evidence, instances = _evidence(params, evaluator, videos, trained), evaluator.truth("ov")
     for name in names[:: math.ceil(len(names) / _MAX_NAMES) or 1]:
         truth = instances[instances.label == evaluator.classes.index(name)]
         reported, hits = _reported(_detect_alone(params, evidence, name), truth)
-        false_alarms, absent = np.setdiff1d(reported.video, truth.video), np.setdiff1d(videos, truth.video)
-        counts += hits, len(reported), len(truth), len(false_alarms), len(absent)
+        absent = np.setdiff1d(videos, truth.video)
+        alarms = reported.video[np.isin(reported.video, absent)]
+        hours = sum(evaluator.videos[video].duration for video in absent) / 3600
+        counts += (hits, hits, len(set(alarms)), len(alarms)), (len(reported), len(truth), len(absent), hours)
     return counts
 
 
@@ -147,11 +149,10 @@ def print_threshold() -> None:
         "a new name": [(evaluator, evaluator.split.novel, True) for evaluator in evaluators],
         "a trained name": [(evaluator, evaluator.split.base, True) for evaluator in evaluators],
     }
-    print("| question | precision | recall | false alarms |\n|---|--:|--:|--:|")
+    print("| question | precision | recall | false alarms: videos | an hour |\n|---|--:|--:|--:|--:|")
     for title, cases in questions.items():
-        counts = [_count_answers(params, *case) for case in cases]
-        hits, detections, instances, false_alarms, absent = np.sum(counts, axis=0)
-        rates = hits / max(1, detections), hits / max(1, instances), false_alarms / max(1, absent)
-        print(f"| {title} |", *(f"{rate:.0%} |" for rate in rates), flush=True)
+        counts, totals = np.sum([_count_answers(params, *case) for case in cases], axis=0)
+        *shares, hourly = counts / totals.clip(min=1e-9)
+        print(f"| {title} |", *(f"{share:.0%} |" for share in shares), f"{hourly:.1f} |", flush=True)
     if (params.folder / "sentences.csv").exists():
         _print_sentences(params, evaluators[0], params.folder / "sentences.csv")

@@ -62,7 +62,7 @@ def _ours(precision: str, frames: list[Image]) -> Contender:
 def print_encoders(videos: list[Path]) -> None:
     times = [index / 2 for index in range(math.ceil(_FRAMES / len(videos)))]
     frames = [fit(frame, (224, 224)) for video in videos for frame in frames_at(video, times, 224)][:_FRAMES]
-    model, prepare, _ = load_open_clip(DEFAULT_CLIP.model, DEFAULT_CLIP.pretrained, "cpu")
+    model, prepare = load_open_clip(DEFAULT_CLIP.model, DEFAULT_CLIP.pretrained, "cpu")
     images = torch.stack([prepare(frame) for frame in frames])
     contenders: dict[str, Contender] = {
         "open_clip, float32": partial(_run_open_clip, model.visual, images, bf16=False),

@@ -15,12 +15,15 @@ os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
 def load(
-    path: str | PathLike[str] | None = None, device: str = "auto", trust: bool = False
+    path: str | PathLike[str] | None = None,
+    device: str = "auto",
+    trust: bool = False,
+    encoder: str | None = None,
 ) -> "ActionFinder":
     """Load a model file, or CLIP alone if no path is given. `trust` lets a file load any code or encoder."""
     from mgca.detect.api import ActionFinder
 
-    return ActionFinder(path, device, trust)
+    return ActionFinder(path, device, trust, encoder)
 
 
 def train(
@@ -28,6 +31,7 @@ def train(
     output: str | PathLike[str],
     params: str | PathLike[str] | None = None,
     device: str | None = None,
+    encoder: str | None = None,
 ) -> "ActionFinder":
     """Train a model on a dataset's folder, as `mgca train` does. Its `card.scorecard` holds the scores."""
     from mgca.config.shipped import load_folder_params
@@ -35,5 +39,5 @@ def train(
 
     settings = load_folder_params(None if params is None else Path(params))
     device = device or settings.declared.device
-    train_on_folder(Path(folder), Path(output), settings, device)
+    train_on_folder(Path(folder), Path(output), settings, device, encoder)
     return load(output, device, trust=True)

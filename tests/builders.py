@@ -15,6 +15,7 @@ from mgca.config.shipped import SHIPPED_PARAMS
 from mgca.config.sources import Signature
 from mgca.data.dataset import Dataset, Instance, Video
 from mgca.features.store import FeatureStore, save_features, write_index
+from mgca.features.text import ClassTexts, unit
 from mgca.io.clock import Clock
 from mgca.io.timeline import read_timeline
 from mgca.segments import Segments
@@ -90,8 +91,8 @@ def synthetic_dataset(classes="abcd", count=8):
     return Dataset(classes=tuple(classes), videos=tuple(videos))
 
 
-def synthetic_store(index, dataset, width=8, fps=1):
-    """Noise, plus a shared direction and the class's own during an instance."""
+def synthetic_store(index, dataset, width=8, fps=1, kinds=("image", "video")):
+    """Noise, plus a shared direction and the class's own during an instance. All `kinds` are the same."""
     rng, files = np.random.default_rng(1), {}
     for one in dataset.videos:
         values = rng.normal(0, 0.15, (round(one.duration * fps), width))
@@ -100,12 +101,19 @@ def synthetic_store(index, dataset, width=8, fps=1):
                 round(instance.start * fps) : round(instance.end * fps),
                 [dataset.classes.index(instance.label), -1],
             ] += 1
-        files[one.name] = dict.fromkeys(("image", "video"), index.parent / f"{one.name}.safetensors")
+        files[one.name] = dict.fromkeys(kinds, index.parent / f"{one.name}.safetensors")
         save_features(
             files[one.name]["image"], values.astype(np.float16), Clock(0.5 / fps, 1 / fps), SYNTHETIC
         )
-    write_index(index, files, {"image": SYNTHETIC, "video": SYNTHETIC})
+    write_index(index, files, dict.fromkeys(kinds, SYNTHETIC))
     return FeatureStore(index)
+
+
+def synthetic_texts(classes, vectors):
+    """`vectors` are the single, fused and described features. The background prompts are random."""
+    background = unit(np.random.default_rng(2).normal(size=(20, vectors.shape[2])).astype("f4"))
+    kinds = np.full((len(classes), 6), 1 / 6, "f4")
+    return ClassTexts(classes, "synthetic", *vectors, background, background, kinds)
 
 
 def write_video(path, times, size=(64, 48), codec="libx264", rotation=0, title=None, options=None):

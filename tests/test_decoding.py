@@ -41,7 +41,8 @@ def evidence(found, single=None):
         np.eye(4) if single is None else single,
         np.eye(4),
         np.eye(4),
-        np.zeros((0, 4)),
+        *np.full((2, 1, 4), 0.1),
+        np.zeros((4, 6)),
     )
     shapes = {"down.weight": (2, 4), "down.bias": 2, "up.weight": (4, 2), "up.bias": 4}
     identity = {name: np.zeros(shape) for name, shape in shapes.items()}

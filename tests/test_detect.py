@@ -45,7 +45,7 @@ def test_clip_alone_finds_what_is_there_and_nothing_else(video, monkeypatch):
     assert list(found.label) == ["cycling"]
     np.testing.assert_allclose(found[["start", "end"]], [[2, 6]], atol=0.8)
 
-    monkeypatch.setattr(encoding, "frames_at", None)  # a new question decodes nothing
+    monkeypatch.setattr(encoding, "read_frames", None)  # a new question decodes nothing
     assert finder.detect(video, "archery").empty
     monkeypatch.setattr("mgca.detect.cache.load_encoder", None)  # and an old one needs no encoder
     assert mgca.load().detect(video, ["cycling", "ironing"]).equals(found)
@@ -163,6 +163,7 @@ def model_file(path, **changes):
         inputs=6,
         clip=shipped.features.clip.model_copy(update={"fps": 4}),
         video=FeatureFiles(path="i3d", encoder="I3D", clock="own", window=4, stride=4),
+        motion=None,
         templates=shipped.declared.templates,
         decoding=shipped.decoding,
         open_decoding=shipped.decoding.for_open_set(),

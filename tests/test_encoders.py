@@ -19,11 +19,13 @@ from transformers import AutoProcessor, XCLIPModel
 from mgca.config.sources import ClipEncoder
 from mgca.data.class_names import as_words
 from mgca.errors import InputError
+from mgca.features.encoders import torch_clip
 from mgca.features.encoders.clip import clip_texts
 from mgca.features.encoders.torch_clip import _is_from_openai
 from mgca.features.encoders.xclip import XClip
 from mgca.features.encoding import VideoTask, encode_videos
 from mgca.features.text import unit
+from mgca.features.vocabulary import named_encoder
 from mgca.io.video import frames_at
 
 
@@ -40,6 +42,22 @@ def test_a_text_that_would_be_truncated_is_refused():
     assert clip.encode_texts(["run " * 75]).shape == (1, 512)
     with pytest.raises(InputError, match="too long for the text encoder, which reads 77 tokens"):
         clip.encode_texts(["walk", "run " * 76])
+
+
+@pytest.mark.slow
+def test_siglip2_s_tokenizer_pads_ignores_case_and_refuses_to_truncate(real_data):
+    tokenize = torch_clip.load_tokenizer(named_encoder("siglip2").model)
+    plain, shouted = tokenize(["a fall", "A FALL."]).tolist()
+    assert (plain[2:], shouted) == ([1] + [0] * 61, plain)  # Token 1 ends the text.
+    with pytest.raises(InputError, match="reads 64 tokens"):
+        torch_clip.require_no_truncation(tokenize, ["run " * 64])
+
+
+def test_encoding_pictures_needs_no_tokenizer(monkeypatch):
+    monkeypatch.setattr(torch_clip, "load_tokenizer", None)
+    monkeypatch.setattr("open_clip.get_tokenizer", None)
+    encoder = torch_clip.TorchImages(named_encoder("clip"), "cpu")
+    assert encoder.encode(torch.zeros(1, 1, 3, 224, 224)).shape == (1, 512)
 
 
 def test_weights_cannot_run_code(tmp_path):

@@ -12,7 +12,6 @@ from builders import params, small_model
 
 import mgca
 from mgca.cli.main import main
-from mgca.decoding.likeness import ExampleSpan
 from mgca.detect.cache import FeatureCache
 from mgca.detect.examples import read_examples
 from mgca.detect.model_file import Card, ModelFile
@@ -59,7 +58,8 @@ def make_video(tmp_path, monkeypatch):
         (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         rows = np.concatenate(parts)
         noise = np.random.default_rng(next(seeds)).normal(0, 0.005, rows.shape)
-        features[path] = Stream(unit(rows + noise).astype(np.float32), CLOCK)
+        no_motion = Stream(np.zeros((len(rows), 3), np.float16), CLOCK)
+        features[path] = Stream(unit(rows + noise).astype(np.float32), CLOCK, motion=no_motion)
         with av.open(str(path), "w") as file:
             stream = file.add_stream("libx264", 4, height=16, width=16)
             for _ in rows:
@@ -69,7 +69,9 @@ def make_video(tmp_path, monkeypatch):
 
     monkeypatch.setenv("MGCA_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(FeatureCache, "of_sentences", of_sentences)
-    monkeypatch.setattr(FeatureCache, "of_video", lambda _, video, facts, made: [features[video]] * len(made))
+    monkeypatch.setattr(
+        FeatureCache, "of_video", lambda _, video, facts, made, motion: [features[video]] * len(made)
+    )
     return make
 
 
@@ -121,13 +123,6 @@ def test_clips_are_named_by_their_folders_with_escapes_decoded(make_video, video
     assert "loose.mp4 is in no class's subfolder" in read_examples(tmp_path / "clips").warnings[0]
 
 
-def test_an_example_is_cropped_with_its_context():
-    image = Stream(np.arange(400, dtype=np.float32)[:, None], CLOCK)
-    part, span = ExampleSpan(image, 50, 52, 0).cropped()  # steps 200 to 208, and 60 to either side
-    assert (part.values[0, 0], span.first[0], span.stop[0]) == (140, 60, 68)
-    assert ExampleSpan(image, 99.95, 101, 0).cropped()[1].length == 1
-
-
 @pytest.mark.parametrize("other", ["test", "validation"])
 def test_held_out_rows_are_no_examples_and_need_no_video(shown, other):
     annotate(shown, "a,c1,4,6,train", f"absent,c2,1,2,{other}", header="video,label,start,end,subset")
@@ -142,7 +137,7 @@ def test_a_description_replaces_a_code(shown):
 def test_a_changed_folder_is_read_again(shown, video):
     finder = mgca.load()
     finder.detect(video, examples=shown)
-    assert_found(finder.detect(video, examples=annotate(shown, "a,c7,10,12")), ("c7", 4, 6))
+    assert_found(finder.detect(video, top=1, examples=annotate(shown, "a,c7,10,12")), ("c7", 4, 6))
 
 
 @pytest.mark.parametrize(
@@ -194,6 +189,7 @@ def test_a_model_detects_its_own_classes_and_the_examples_detect_the_rest(shown,
         inputs=WIDTH,
         clip=shipped.features.clip,
         video=shipped.features.clip,
+        motion=None,
         templates=shipped.declared.templates,
         decoding=shipped.decoding,
         open_decoding=shipped.decoding.for_open_set(),

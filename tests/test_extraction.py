@@ -42,12 +42,12 @@ class Reader:
 class Extraction:
     def __init__(self, folder, monkeypatch):
         self.folder, self.decoded = folder, []
-        frames_at = encoding.frames_at
+        read_frames = encoding.read_frames
         monkeypatch.setattr(extract, "load_encoder", lambda *_: Reader())
         monkeypatch.setattr(
             encoding,
-            "frames_at",
-            lambda path, *rest: self.decoded.append(path.stem) or frames_at(path, *rest),
+            "read_frames",
+            lambda path, *rest: self.decoded.append(path.stem) or read_frames(path, *rest),
         )
 
     def make_video(self, name, frames):
@@ -223,7 +223,7 @@ def test_features_that_record_another_encoder_or_clock_are_refused(extraction):
     clip = extraction.make_video("a", 20)
     store = extraction.run([clip])
     with pytest.raises(InputError, match="from frames/none with width 1, but the text features from other"):
-        require_same_space(store, ClassTexts(("a",), "other", *np.ones((4, 1, 1))))
+        require_same_space(store, ClassTexts(("a",), "other", *np.ones((6, 1, 1))))
     save_features(extraction.files["a"]["image"], np.ones((4, 1)), Clock(0.5, 1), SYNTHETIC)
     for read in (lambda: store.image(clip), lambda: extraction.run([clip])):
         with pytest.raises(InputError, match=r"records synthetic \(1 fps.*but frames/none \(2 fps"):

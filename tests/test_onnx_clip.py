@@ -17,9 +17,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from mgca.data.demo import Appearance, Script, paint_frames
-from mgca.errors import InputError
 from mgca.features.encoders import clip, onnx_clip
 from mgca.features.encoders.clip import clip_images, clip_texts
+from mgca.features.encoders.graph import Graph, Quantized
 from mgca.features.encoders.tokens import clip_tokens
 from mgca.features.encoders.torch_clip import TorchImages, TorchTexts, load_open_clip
 from mgca.features.encoding import VideoTask, encode_videos
@@ -49,7 +49,7 @@ def encoded(encoder):
 
 @torch.inference_mode()
 def by_open_clip(settings):
-    model, prepare, _ = load_open_clip(settings.model, settings.pretrained, "cpu")
+    model, prepare = load_open_clip(settings.model, settings.pretrained, "cpu")
     return unit(model.encode_image(torch.stack(list(map(prepare, pictures())))).numpy())
 
 
@@ -76,29 +76,29 @@ def test_float32_image_features_match_open_clip():
 
 @pytest.mark.parametrize("model", [DEFAULT_CLIP.model, pytest.param("ViT-B-16", marks=pytest.mark.slow)])
 def test_eight_bits_are_close_and_a_picture_does_not_depend_on_its_batch(model, request):
-    if not onnx_clip.has_exact_int8():
-        pytest.skip("this processor clips eight-bit products")
     if model != DEFAULT_CLIP.model:
         request.getfixturevalue("real_data")  # which stands for leave to download more
     encoder = clip_images(settings := with_keys(model=model, precision="int8"), "cpu")
     ours = encoded(encoder)
     assert encoder.arithmetic == "int8"
-    assert 0.997 < (ours * by_open_clip(settings)).sum(axis=1).min() < 0.99999
+    least = {127: 0.997, 64: 0.993}[onnx_clip.max_int8_weight()]
+    assert least < (ours * by_open_clip(settings)).sum(axis=1).min() < 0.99999
     np.testing.assert_allclose(
         encoder.encode(encoder.prepare(pictures()[2])[None, None])[0], ours[2], atol=1e-6
     )
 
 
-def test_a_processor_that_clips_eight_bit_products_gets_float32(monkeypatch):
-    monkeypatch.setattr(clip, "has_exact_int8", lambda: False)
-    assert clip_images(DEFAULT_CLIP, "cpu").arithmetic == "float32"
-    with pytest.raises(InputError, match="a processor with VNNI"):
-        clip_images(with_keys(precision="int8"), "cpu")
+def test_eight_bit_products_never_saturate_on_this_processor(tmp_path):
+    graph = Graph(np.uint8, [None, 64], onnx_clip.max_int8_weight())
+    graph.save(
+        graph.linear(Quantized("input", 0, 1.0), np.ones((64, 1)) * [1, -1], np.zeros(2)), tmp_path / "g"
+    )
+    sums = onnx_clip._Session(tmp_path / "g")(np.full((16, 64), 255, np.uint8))
+    np.testing.assert_allclose(sums, [[64 * 255, -64 * 255]] * 16, rtol=1e-5)
 
 
 def test_other_weights_get_eight_bits_only_when_asked(monkeypatch):
     monkeypatch.setattr(clip, "OnnxImages", lambda settings, int8: int8)
-    monkeypatch.setattr(clip, "has_exact_int8", lambda: True)
     monkeypatch.setattr("mgca.features.encoders.torch_clip.has_native_bf16", lambda _: False)
     chosen = [
         {},
@@ -160,7 +160,7 @@ def test_once_cached_detect_needs_no_torch_and_no_network_and_records_its_arithm
     assert not {"torch", "open_clip", "onnx", "pandas"} & set(modules)
     assert (hub[1], is_quiet) == ([], "1")
     stored = map(read_metadata, tmp_path.glob("*.safetensors"))
-    assert [one["arithmetic"] for one in stored if one["kind"] == "features"] == [arithmetic]
+    assert {one["arithmetic"] for one in stored if one["kind"] == "features"} == {arithmetic, None}
 
 
 @pytest.mark.slow

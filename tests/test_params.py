@@ -50,8 +50,7 @@ def test_a_row_with_without_is_compared_with_the_complete_row_by_default(changes
         row.pop("against", None)
     table = params({"tables.improvements.rows": rows[::-1]} | changes).tables["improvements"]
     assert {row.name: row.against for row in table.rows if row.against} == {
-        **dict.fromkeys(["no detector", "no probe", "no exclusion", "no lengths", "no motion"], "best"),
-        **dict.fromkeys(["CLIP static", "CLIP no kinds"], "untrained"),
+        row["name"]: "best" if row.get("best") else "untrained" for row in rows if "without" in row
     }
 
 
@@ -206,9 +205,8 @@ def test_the_params_of_an_earlier_release_skip_the_switches_rows_with_one_note(v
     assert "base competes, soft routing, by proposal, no projection, CLIP for base, all switches" in note
     new = load_folder_params(SHIPPED_PARAMS)
     assert not capsys.readouterr().err
-    assert [row.name for row in old.tables["improvements"].rows] == [
-        row.name for row in new.tables["improvements"].rows
-    ]
+    old_rows, new_rows = ({row.name for row in one.tables["improvements"].rows} for one in (old, new))
+    assert {"best", "no probe", "CLIP static"} < old_rows < new_rows
     assert Params(old.declared).tables == old.tables
 
 

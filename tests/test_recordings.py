@@ -21,7 +21,7 @@ from mgca.data.findings import Findings
 from mgca.data.splits import Split, make_split
 from mgca.data.subsets import draw_subsets, hold_out
 from mgca.decoding import nms, scan
-from mgca.features.spans import Spans, drift
+from mgca.features.spans import sliding_windows
 from mgca.model.files import load_detector
 from mgca.run.job import Worker
 from mgca.segments import Segments, tiou
@@ -208,9 +208,9 @@ def test_many_clips_are_held_out_whole():
 
 
 def windows(seconds, scores):
-    spans = Spans.windows(4 * seconds, 0.25)
+    spans = sliding_windows(seconds, 0.25)
     zeros = np.zeros(len(spans), dtype=np.int64)
-    return Segments(zeros, zeros, spans.first / 4, spans.stop / 4, scores(len(spans)))
+    return Segments(zeros, zeros, spans.start, spans.end, scores(len(spans)))
 
 
 @pytest.mark.parametrize(
@@ -249,12 +249,6 @@ def test_custom_allows_a_long_video_more_detections_and_the_benchmarks_do_not():
             count,
             1,
         ]
-
-
-def test_drift_by_hand():
-    ramp = np.arange(100, dtype="f4")[:, None] * np.ones(400, "f4")
-    # The ends of steps 30 to 60 are 25 to 40 and 50 to 65, whose means are 25 apart in each channel.
-    assert_allclose(drift(ramp, Spans(np.array([30.0]), np.array([60.0])), 0.25), [25 * 20])
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import vl_convert
 import yaml
-from builders import ROOT, params, raw_params, synthetic_dataset, synthetic_store
+from builders import ROOT, params, raw_params, synthetic_dataset, synthetic_store, synthetic_texts
 
 from mgca.data.splits import Split, save_splits
-from mgca.features.text import ClassTexts, unit
+from mgca.features.text import unit
 from mgca.io.files import copy_file
 from mgca.report.formats import as_csv, as_latex, as_markdown, main_tables
 from mgca.report.grid import Grid
@@ -194,7 +194,7 @@ def run_report_stages(root, split):
     save_splits(work.splits, [split])
     store = synthetic_store(work.feature_index, dataset)
     vectors = unit(np.stack([np.eye(len(dataset.classes), 8, dtype="f4") + 0.1] * 3))
-    texts = ClassTexts(dataset.classes, "synthetic", *vectors, np.zeros((0, 8), "f4"))
+    texts = synthetic_texts(dataset.classes, vectors)
     texts.save(work.text)
     model, training_set = given.models["main"]["ov"], make_training_set(dataset, split, store)
     ProbeFitting(training_set).make(work.probe(split.name), Worker())

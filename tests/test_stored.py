@@ -13,8 +13,8 @@ import pandas as pd
 import pytest
 import safetensors.numpy
 import yaml
-from builders import SYNTHETIC, decoding, rows_of, synthetic_dataset
-from numpy.testing import assert_allclose
+from builders import SYNTHETIC, decoding, synthetic_dataset
+from numpy.testing import assert_allclose, assert_equal
 
 import mgca
 from mgca.config.params import Params
@@ -29,9 +29,9 @@ from mgca.errors import InputError
 from mgca.features.store import load_features
 from mgca.features.text import ClassTexts
 from mgca.io.files import copy_file
-from mgca.io.storage import MODEL, PROJECTION, Format
+from mgca.io.storage import MODEL, PROBE, PROJECTION, Format
 from mgca.model.files import load_detector, rebuild_detector
-from mgca.model.probe import Probe
+from mgca.model.probe import Probe, describe
 from mgca.model.proposals import Proposals
 from mgca.run.workspace import Workspace
 from mgca.segments import tiou
@@ -73,12 +73,12 @@ def evidence_of(version):
     )
 
 
-def test_a_model_of_version_4_gives_the_detections_that_it_gave():
+def test_a_model_of_version_4_finds_a_trained_and_a_new_name():
     model, evidence = evidence_of(4)
     found = decode(evidence, np.arange(4), model.card.decoding)
-    expected = json.loads(stored("model", 4).with_name("detections.json").read_text())
-    for label, rows in enumerate(expected):
-        assert_allclose(rows_of(found[found.label == label])[:3, 2:], rows, atol=1e-4)
+    for label, instances in enumerate([[(1, 5), (12, 16)], [(23, 29)]]):
+        best = found[found.label == label][:1]
+        assert tiou(best.start, best.end, *np.transpose(instances)).max() > 0.6
 
 
 @VERSIONS
@@ -98,7 +98,18 @@ def test_a_migrated_model_is_saved_and_opened_unchanged(version, tmp_path):
     model = ModelFile.load(stored("model", version))
     model.save(tmp_path / "again")
     assert ModelFile.load(tmp_path / "again").card == model.card
-    assert MODEL.load(tmp_path / "again")[0].keys() == MODEL.load(stored("model", version))[0].keys()
+    again = ModelFile.load(tmp_path / "again")
+    assert_equal((again.detector, again.projection), (model.detector, model.projection))
+    assert_equal(again.probe and again.probe.arrays(), model.probe and model.probe.arrays())
+
+
+def test_a_probe_of_version_1_gives_its_scores_in_units_of_their_spread():
+    old, probe = PROBE.load(stored("probe", 3))[0], Probe.load(stored("probe", 3))
+    features = load_features(stored("features", 3), ModelFile.load(stored("model", 3)).card.video.signature)
+    [(_, parts)] = describe(features, 0, None)
+    expected = (parts.reshape(len(parts), -1) @ old["weights"] + old["bias"]) / np.sqrt(old["typical"])
+    assert_allclose(probe.scores(features, 0)[0][:, 0], expected, atol=0.01)
+    assert_equal((probe.log_seconds, probe.exclusive), (old["log_seconds"], old["exclusive"]))
 
 
 def test_fusion_replaces_the_switches_of_version_2():
@@ -147,19 +158,22 @@ def test_each_part_of_version_3_opens_and_together_they_give_its_detections():
     texts, probe = ClassTexts.load(stored("text", 3)), Probe.load(stored("probe", 3))
     evidence = Evidence(proposals, [features], np.array([video.duration]), texts, {}, np.arange(3), probe)
     found = decode(evidence, np.arange(3), card.decoding)[:3]
-    written = pd.read_csv(THIRD / "detections.csv")[["start", "end", "score"]]
-    assert_allclose(rows_of(found[np.argsort(found.start)])[:, 2:], written, atol=1e-3)
+    found, written = found[np.argsort(found.start)], pd.read_csv(THIRD / "detections.csv")
+    assert [texts.classes[label] for label in found.label] == list(written.label)
+    assert tiou(found.start, found.end, written.start, written.end).min() > 0.7
 
 
-def test_a_model_from_mgca_train_keeps_its_threshold_its_scores_and_its_detections(tmp_path, monkeypatch):
+def test_a_model_from_mgca_train_keeps_its_streams_and_detections_at_a_moved_threshold(tmp_path, monkeypatch):
     monkeypatch.setenv("MGCA_CACHE", str(tmp_path))
     model, written = mgca.load(stored("model", 3)), pd.read_csv(THIRD / "detections.csv")
-    assert model.min_score == pytest.approx(0.55207, abs=1e-5)
+    assert model.card.network.motion_rate is None
+    assert model.card.scorecard.trained.cut == pytest.approx(0.55207, abs=1e-5) != model.min_score
     assert model.card.scorecard.instances == {"cycling": (19, 5), "juggling": (15, 4), "swimming": (15, 3)}
     found = model.detect(THIRD / "test_000.mp4")
     assert list(found.label) == list(written.label)
-    # The features differ a little from one processor to another.
-    assert_allclose(found[["start", "end", "score"]], written[["start", "end", "score"]], atol=0.05)
+    assert tiou(found.start, found.end, written.start, written.end).min() > 0.7
+    model.save(tmp_path / "again")
+    assert mgca.load(tmp_path / "again").min_score == model.min_score
 
 
 def test_annotations_that_the_review_page_saved_are_read_whole():
@@ -178,6 +192,20 @@ def test_the_params_of_a_release_still_load_and_only_the_benchmarks_keep_the_cen
         Params.load(path, name).features.clip.frame for name in ("demo", "custom", "thumos14", "activitynet")
     ]
     assert frames == ["whole", "whole", "centre", "centre"]
+
+
+def test_older_params_get_motion_and_take_the_upgrade_steps(tmp_path):
+    declared = yaml.safe_load((THIRD / "params.yaml").read_text(encoding="utf-8"))
+
+    def load(name):
+        (tmp_path / "params.yaml").write_text(yaml.safe_dump(declared))
+        return Params.load(tmp_path / "params.yaml", name)
+
+    assert ["motion" in load(name).features.sources for name in ("custom", "thumos14")] == [True, False]
+    declared["datasets"]["custom"]["network"]["motion_rate"] = "auto"
+    assert "motion_rate" in load("custom").models["main"]["ov"].auto
+    declared["datasets"]["custom"]["features"]["motion"] = None
+    assert "motion" not in load("custom").features.sources
 
 
 def test_the_params_of_version_2_are_refused_because_best_sets_switches():

@@ -5,10 +5,10 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from builders import params, raw_params, rows_of, synthetic_dataset, synthetic_store
+from builders import params, raw_params, rows_of, synthetic_dataset, synthetic_store, synthetic_texts
 
 from mgca.data.splits import Split, save_splits
-from mgca.features.text import ClassTexts, unit
+from mgca.features.text import unit
 from mgca.report.grid import Grid
 from mgca.report.timelines import pick_videos
 from mgca.run.job import Worker
@@ -44,12 +44,11 @@ def work(tmp_path_factory):
     work, dataset = Workspace("toy", tmp_path_factory.mktemp("tables")), synthetic_dataset("abcdefghij", 20)
     dataset.save(work.dataset)
     save_splits(work.splits, [SPLIT])
-    store = synthetic_store(work.feature_index, dataset, width=12)
+    store = synthetic_store(work.feature_index, dataset, width=12, kinds=("image", "video", "motion"))
     noisy = 0.03 * np.eye(10, 12) + np.random.default_rng(0).normal(
         0, [[[0.02]], [[0.01]], [[0.01]]], (3, 10, 12)
     )
-    texts = ClassTexts(dataset.classes, "synthetic", *unit(noisy.astype("f4") + 0.3), np.zeros((0, 12), "f4"))
-    texts = replace(texts, kinds=np.full((10, 3), 1 / 3, "f4"))
+    texts = synthetic_texts(dataset.classes, unit(noisy.astype("f4") + 0.3))
     texts.save(work.text)
     training_set = make_training_set(dataset, SPLIT, store)
     ProbeFitting(training_set).make(work.probe(SPLIT.name), Worker())

@@ -128,14 +128,33 @@ def test_a_second_training_encodes_only_new_videos_and_resumes_after_an_interrup
         (["train", "mine", "-o", "notes.safetensors"], r"notes\.html would be replaced"),
         (["train", "mine", "-o", "notes.html/new.safetensors"], "cannot be written"),
         (["train", "nowhere", "-o", "new.safetensors"], "nowhere is not a folder"),
+        (["train", "mine", "-o", "new", "--params", "small.yaml", "--encoder", "clip"], "--encoder needs"),
+        (
+            ["detect", "mine/videos/v0.mp4", "--model", "model.safetensors", "--encoder", "clip"],
+            "A model keeps",
+        ),
         (["info", "small.yaml"], "is damaged, or is not an mgca file"),
         (["detect", "mine/videos/v0.mp4"], "Say what to look for"),
     ],
 )
-def test_bad_input_is_refused_before_any_work(command, message, home):
+def test_bad_input_is_refused_before_any_work(command, message, home, model):
     (home / "notes.html").write_text("mine")
     with pytest.raises(SystemExit, match=message):
         main(command)
+
+
+def test_check_and_train_name_a_class_that_is_too_short_for_its_videos(home, capsys):
+    shutil.copytree("mine", "quick")
+    with (home / "quick/annotations.csv").open("a") as file:
+        file.write("\nv0,train,blink,5,5.5")
+    for command in (
+        ["check", "quick"],
+        ["train", "quick", "-o", "quick.safetensors", "--params", "small.yaml"],
+    ):
+        main(command)
+        assert "blink usually lasts 0.50 s, which is under 4 frames at 4 a second" in "".join(
+            capsys.readouterr()
+        )
 
 
 def test_one_recording_is_a_dataset(home, capsys):
@@ -194,8 +213,10 @@ def test_a_model_that_is_worse_than_no_training_says_so(model):
     assert "worse" not in " ".join(scorecard_notes(card))
     swapped = card.model_copy(update={"trained": card.untrained, "untrained": card.trained})
     assert f"worse than no training ({card.untrained.mAP:.1f} mAP against" in scorecard_notes(swapped)[-1]
-    one_class = swapped.model_copy(update={"trained": swapped.trained.model_copy(update={"mAP": 100})})
-    assert "found worse than with no training: green, red <b>." in scorecard_notes(one_class)[-1]
+    perfect = {name: one.model_copy(update={"ap": 100}) for name, one in card.trained.by_class.items()}
+    by_class = perfect | {"green": card.trained.by_class["green"].model_copy(update={"ap": 0})}
+    one_class = swapped.model_copy(update={"trained": card.trained.model_copy(update={"by_class": by_class})})
+    assert "found worse than with no training: green." in scorecard_notes(one_class)[-1]
 
 
 def test_the_threshold_and_the_figures_by_hand():

@@ -62,7 +62,7 @@ def _prepare_names(finder: ActionFinder, names: Sequence[str], examples: Example
 
 def _detect(args: Namespace, guard: Guard) -> None:
     videos = find_videos(args.videos, args.fps, guard)
-    finder = ActionFinder(args.model, args.device, args.trust)
+    finder = ActionFinder(args.model, args.device, args.trust, args.encoder)
     finder.check(args.features, args.closed_set, args.examples)
     examples = finder.examples(args.examples, args.fps)
     inputs = [*videos.values(), *(examples.examples.files if examples else [])]

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from mgca.data.benchmarks import BENCHMARKS
 
+_ENCODERS = ("clip", "siglip2")
 _DEVICES = ["auto", "cpu", "cuda"]
 _AddArgument = Callable[..., object]
 
@@ -57,6 +58,7 @@ def _add_detect_options(add: _AddArgument) -> None:
     add("--min-score", type=_score, metavar="X", help="the score threshold (default: the model's, or 0.5)")
     add("--top", type=_count, metavar="N", help="keep only each video's N best detections (default: all)")
     add("--closed-set", action="store_true", help="assume the classes cover every action, as benchmarks do")
+    add("--encoder", choices=_ENCODERS, help="siglip2 is slower than clip, the default, but names better")
     add("--features", type=Path, metavar="PATH", help="precomputed features, if the model needs them (I3D)")
     add("--fps", type=_frame_rate, metavar="RATE", help="the frame rate of frame folders and raw streams")
     add("--device", choices=_DEVICES, default="auto", help="where to compute (default: a GPU if usable)")
@@ -100,6 +102,7 @@ def _parser() -> argparse.ArgumentParser:
     add("folder", type=Path, metavar="DIR", help="a folder with annotations.csv and videos/")
     add("-o", "--output", type=Path, required=True, metavar="FILE", help="the model file to write")
     add("--params", type=Path, metavar="FILE", help="a params.yaml (default: the one that comes with mgca)")
+    add("--encoder", choices=_ENCODERS, help="the image encoder (default: `features.clip` in the params)")
     add("--device", choices=_DEVICES, help="where to compute (default: `device` in the params)")
 
     add = command("info", "Print a model's classes, threshold and scores.")

@@ -37,7 +37,7 @@ _TOP_LEVEL_DECODING_KEYS = {"lambda_base", "lambda_retain", "n_coarse"}
 _BEST_KEYS = {"model", *Decoding.model_fields}
 _ROW_KEYS = {"name", "task", "best", "against", *_BEST_KEYS}
 # A key that is set to `auto` starts at this value. Training raises it to suit the training set.
-_AUTO_MINIMUMS = {"levels": 4, "crop_steps": 128, "epochs": 40}
+_AUTO_MINIMUMS = {"levels": 4, "crop_steps": 128, "epochs": 40, "motion_rate": 4}
 
 
 def _validate(kind: type[Section], values: object, *place: str) -> Section:
@@ -106,6 +106,8 @@ class Params:
         is_resized = (declared.defaults.network | self.block.network).get("resize_steps")
         self.layout = self._section(Layout, "layout", stretches=not is_resized)
         frame = "centre" if self.block.benchmark else "whole"
+        if self.block.benchmark:  # The benchmarks keep the paper's features.
+            declared.defaults.features.setdefault("motion", None)
         self.features = self._section(Features, "features", frame=frame)
         self.scoring = self._section(Scoring, "scoring")
         self.decoding = self._section(Decoding, "decoding")
@@ -181,7 +183,7 @@ class Params:
             }
             model[name] = _replace_auto(values)
             written |= values
-        model["auto"] = [key for key in _AUTO_MINIMUMS if written[key] == "auto"]
+        model["auto"] = [key for key in _AUTO_MINIMUMS if written.get(key) == "auto"]
         return _validate(Model, model, place)
 
     def setup(self, overrides: Overrides, task: Task, group: str | None, place: str) -> Setup:

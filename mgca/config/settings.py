@@ -23,7 +23,14 @@ Fraction = Annotated[Number, Field(ge=0, le=1)]
 BelowOne = Annotated[Number, Field(ge=0, lt=1)]
 Tiou = Annotated[Number, Field(gt=0, le=1)]
 Task = Literal["ov", "zs"]  # The tasks are open vocabulary and zero shot.
+ScorerSource = Literal["motion", "kinds", "detector", "probe"]
+SpanFeature = Literal[
+    "name", "name_contrast", "stillness", "motion_contrast", "rest", "direction", "lengths", "shortness",
+    "probe_mean", "probe_contrast", "phases", "votes", "actionness", "exclusion",
+    "travel_offset", "state_offset", "activity_offset",
+]  # fmt: skip
 NO_LIMIT = 2**62
+OPEN_MIN_SCORE = 1e-6  # An unlikely name still has a best guess.
 CLIP_SCALE = 100  # CLIP multiplies cosine similarities by this to get logits.
 OPEN_SET_DECODER = {"decoder": "fusion", "voting_tiou": 0.9}
 
@@ -54,6 +61,7 @@ class Network(Frozen):
     classifier: bool
     predictor: bool
     bf16: bool
+    motion_rate: Positive | None = None  # If this is set, the detector also reads the motion stream.
     backbone: Part | None = None  # If this is set, it replaces ActionFormer.
     extra_heads: dict[Annotated[str, Field(pattern=r"^\w+$")], Part] = Field(default_factory=dict)
 
@@ -109,7 +117,7 @@ class Decoding(Suppression):
     decoder: Annotated[
         str | Part, one_of("paper", "authors", "fusion", "clip", "whole_video", "plain_windows", "random")
     ]
-    without: tuple[Literal["motion", "kinds", "detector", "probe", "lengths", "exclusion"], ...] = ()
+    without: tuple[SpanFeature | ScorerSource, ...] = ()
 
     @property
     def needs_probe(self) -> bool:
@@ -121,7 +129,7 @@ class Decoding(Suppression):
         The paper's and the authors' decoders give every proposal one of the names, so fusion replaces them.
         """
         replacement = OPEN_SET_DECODER if self.decoder in ("paper", "authors") else {}
-        return self.model_copy(update=replacement | {"max_detections": NO_LIMIT})
+        return self.model_copy(update=replacement | {"max_detections": NO_LIMIT, "min_score": OPEN_MIN_SCORE})
 
 
 class Scoring(Frozen):
@@ -136,7 +144,7 @@ class Model(Frozen):
     supervision: Supervision
     n_neg: Count
     seed: NonNegativeInteger
-    auto: tuple[str, ...] = ()  # This lists which of `levels`, `crop_steps` and `epochs` are `auto`.
+    auto: tuple[str, ...] = ()  # This lists the keys that are set to `auto`.
 
     @model_validator(mode="after")
     def _check_aps_target(self) -> Self:

@@ -49,10 +49,12 @@ defaults:
     video_clip: null          # another open_clip model for `video: clip`, given like `clip`
     xclip: {model: microsoft/xclip-base-patch32, fps: 8, window: 8, stride: 4}
     frame: whole              # whole encodes all of the frame; centre encodes only its central square, as CLIP does
+    motion: null              # {fps: 16} adds optical flow, unless all other features come from files
     image_files: null
     video_files: null
   network:
     change_gain: 0            # the input also holds the features' change over time, multiplied by this; 0 leaves it out
+    motion_rate: null         # the detector also reads the motion stream, at this many steps a second; auto follows the labels
     resize_steps: null        # resample every video to this many steps
     width: 512
     heads: 4
@@ -85,7 +87,7 @@ defaults:
     text: fused               # single uses one template, fused averages all of them, and described adds the class's gloss
     fine: true                # false gives every proposal all the coarse classes
     decoder: paper            # paper, authors (as their code does it), fusion (our best) or clip (no training); see docs/method.md
-    without: []               # terms that fusion and clip leave out: motion, kinds, detector, probe, lengths, exclusion
+    without: []               # what fusion and clip leave out: motion, kinds, detector, probe, or a feature in docs/method.md
     nms_sigma: 0.5
     voting_tiou: 0.7          # a detection's bounds are averaged with the candidates that overlap it by this much
     min_score: 0.001
@@ -100,7 +102,7 @@ datasets:
     source: rendered          # the videos are rendered from recipe.yaml in the dataset's folder
     benchmark: null
     layout: {}
-    features: {clip: {model: ViT-B-32-quickgelu, fps: 2}}
+    features: {clip: {model: ViT-B-32-quickgelu, fps: 2}, motion: {fps: 8}}
     network: {change_gain: 2, width: 64, heads: 2, levels: 2, window: 5, bf16: false}
     schedule: {epochs: 25, warmup_epochs: 3, batch_size: 4, learning_rate: 0.001, weight_average: 0.95}
     supervision: {crop_steps: 64}
@@ -110,11 +112,11 @@ datasets:
     source: folder            # the folder holds videos/ and annotations.csv
     benchmark: null
     layout: {}
-    features: {image: clip, video: clip, clip: {model: ViT-B-32-quickgelu, fps: 4}}
-    network: {change_gain: 4, width: 128, levels: auto, window: 9}
+    features: {image: clip, video: clip, clip: {model: ViT-B-32-quickgelu, fps: 4}, motion: {fps: 16}}
+    network: {change_gain: 4, motion_rate: auto, width: 128, levels: auto, window: 9}
     schedule: {epochs: auto, batch_size: 8, learning_rate: 0.001, weight_average: 0.98}
     supervision: {crop_steps: auto}
-    decoding: {limit_seconds: 300}
+    decoding: {limit_seconds: 300, min_score: 0.000001}
     scoring: {}
   thumos14:
     source: folder
@@ -266,13 +268,26 @@ tables:
       - {name: best, best: true}
       - {name: best by names, best: true, text: fused, against: best}
       - {name: no detector, best: true, without: [detector], against: best}
-      - {name: no probe, best: true, without: [probe], against: best}
+      - {name: no votes, best: true, without: [votes], against: best}
+      - {name: no actionness, best: true, without: [actionness], against: best}
       - {name: no exclusion, best: true, without: [exclusion], against: best}
+      - {name: no probe, best: true, without: [probe], against: best}
+      - {name: no probe mean, best: true, without: [probe_mean], against: best}
+      - {name: no probe contrast, best: true, without: [probe_contrast], against: best}
+      - {name: no phases, best: true, without: [phases], against: best}
       - {name: no lengths, best: true, without: [lengths], against: best}
       - {name: no motion, best: true, without: [motion], against: best}
       - {name: untrained, decoder: clip, voting_tiou: 0.9}
-      - {name: CLIP static, decoder: clip, voting_tiou: 0.9, without: [motion], against: untrained}
+      - {name: CLIP no name, decoder: clip, voting_tiou: 0.9, without: [name], against: untrained}
+      - {name: CLIP no name contrast, decoder: clip, voting_tiou: 0.9, without: [name_contrast], against: untrained}
+      - {name: CLIP no shortness, decoder: clip, voting_tiou: 0.9, without: [shortness], against: untrained}
       - {name: CLIP no kinds, decoder: clip, voting_tiou: 0.9, without: [kinds], against: untrained}
+      - {name: CLIP static, decoder: clip, voting_tiou: 0.9, without: [motion], against: untrained}
+      - {name: CLIP no stillness, decoder: clip, voting_tiou: 0.9, without: [stillness], against: untrained}
+      - {name: CLIP no motion contrast, decoder: clip, voting_tiou: 0.9, without: [motion_contrast], against: untrained}
+      - {name: CLIP no offsets, decoder: clip, voting_tiou: 0.9, without: [travel_offset, state_offset, activity_offset], against: untrained}
+      - {name: CLIP no rest, decoder: clip, voting_tiou: 0.9, without: [rest], against: untrained}
+      - {name: CLIP no direction, decoder: clip, voting_tiou: 0.9, without: [direction], against: untrained}
       - {name: whole video, decoder: whole_video}
       - {name: plain windows, decoder: plain_windows}
       - {name: random scores, decoder: random}

@@ -9,7 +9,8 @@ from mgca.config.parts import Part, one_of
 from mgca.config.settings import BelowOne, Count, Frozen, Number, Positive
 from mgca.limits import MAX_FPS
 
-Kind = Literal["image", "video"]  # Image features label the proposals. Video features feed the detector.
+# Image features name the actions, video features feed the detector, and motion features help with both.
+Kind = Literal["image", "video", "motion"]
 Frame = Literal["whole", "centre"]  # An encoder sees the whole frame, or only its central square.
 
 
@@ -91,6 +92,18 @@ class XClipEncoder(Frozen):
         return _signature(self.model, self, self.frame)
 
 
+class FlowEncoder(Frozen):
+    fps: FrameRate
+    frame: ClassVar[Frame] = "whole"
+    window: ClassVar[int] = 2
+    stride: ClassVar[int] = 1
+    use: ClassVar[str] = "mgca.features.encoders.flow.Flow"
+
+    @property
+    def signature(self) -> Signature:
+        return _signature("optical flow", self, self.frame)
+
+
 class EncoderPart(Part):
     fps: FrameRate
     window: Count = 1
@@ -128,8 +141,9 @@ class FeatureFiles(Frozen):
 
 
 TextEncoder = ClipEncoder | EncoderPart
-Encoder = ClipEncoder | XClipEncoder | EncoderPart
+Encoder = ClipEncoder | XClipEncoder | FlowEncoder | EncoderPart
 Source = Encoder | FeatureFiles
+DEFAULT_MOTION = FlowEncoder(fps=16)
 
 
 class Features(Frozen):
@@ -141,6 +155,7 @@ class Features(Frozen):
     image_files: FeatureFiles | None
     video_files: FeatureFiles | None
     frame: Frame
+    motion: FlowEncoder | None = DEFAULT_MOTION
 
     @model_validator(mode="before")
     @classmethod
@@ -178,7 +193,9 @@ class Features(Frozen):
     @property
     def sources(self) -> dict[Kind, Source]:
         video = self.video_clip or self.clip
-        return {
+        sources: dict[Kind, Source] = {
             "image": self._source("image", {"clip": self.clip, "files": self.image_files}),
             "video": self._source("video", {"clip": video, "xclip": self.xclip, "files": self.video_files}),
         }
+        reads_videos = not all(isinstance(source, FeatureFiles) for source in sources.values())
+        return sources | {"motion": self.motion} if self.motion and reads_videos else sources

@@ -1,6 +1,6 @@
 """A checked dataset: its classes, videos and instances. The `prepare` stage saves it for all later stages."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +10,7 @@ from mgca.config.settings import Frozen
 from mgca.config.sources import Kind
 from mgca.io.clock import Clock
 from mgca.io.files import read_text, write_json
+from mgca.segments import Segments
 
 Subset = Literal["train", "test"]
 
@@ -35,6 +36,7 @@ class Media(Frozen):
     duration: float
     path: str | None = None  # the video file, if there is one
     digest: str | None = None  # that file's hash, if it was read
+    fps: float | None = None  # that file's frame rate
     arrays: dict[Kind, Array] = Field(default_factory=dict)
 
 
@@ -70,6 +72,16 @@ def count_instances(videos: Iterable[Video]) -> int:
     return sum(len(video.instances) for video in videos)
 
 
+def true_segments(videos: Sequence[Video], classes: Sequence[str]) -> Segments:
+    labels = {name: index for index, name in enumerate(classes)}
+    rows = [
+        (index, labels[instance.label], instance.start, instance.end, 1.0)
+        for index, video in enumerate(videos)
+        for instance in video.instances
+    ]
+    return Segments.from_rows(rows)
+
+
 class Dataset(Frozen):
     version: Literal[1] = 1
     classes: tuple[str, ...]
@@ -95,6 +107,10 @@ class Dataset(Frozen):
 
     def subset(self, subset: Subset) -> list[Video]:
         return [video for video in self.videos if video.subset == subset]
+
+    @property
+    def training_instances(self) -> list[Instance]:
+        return [instance for video in self.subset("train") for instance in video.instances]
 
     def annotated_classes(self, subset: Subset) -> set[str]:
         return {instance.label for video in self.subset(subset) for instance in video.instances}

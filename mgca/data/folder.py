@@ -20,6 +20,7 @@ from mgca.data.formats.recognition import conversion_advice
 from mgca.data.ground_truth import Listing, Truth, require_seconds, segment_error
 from mgca.data.media import FeatureInputs, FileInfoCache, MediaReader
 from mgca.data.splits import PUBLISHED_RATIOS, Split, make_splits, split_file
+from mgca.data.step_rate import too_short_warnings
 from mgca.data.subsets import stated_subsets, with_drawn_test
 from mgca.errors import InputError
 from mgca.io.files import find_ignoring_case
@@ -38,12 +39,15 @@ class DatasetSpec:
     ratios: Sequence[int] = (75, 50)
     splits: Sequence[int] = range(10)
     split_seed: int = 0
+    motion_fps: float | None = None  # This is set if the motion stream's rate is fixed.
 
     @classmethod
     def from_params(cls, params: Params) -> "DatasetSpec":
         given, features = params.declared, params.features
         needs = FeatureInputs(len(features.files) < len(features.sources), features.files)
-        return cls(params.layout, needs, params.block.benchmark, given.ratios, given.splits, given.split_seed)
+        splitting = given.ratios, given.splits, given.split_seed
+        motion_fps = features.motion.fps if features.motion and needs.raw_video else None
+        return cls(params.layout, needs, params.block.benchmark, *splitting, motion_fps)
 
     def make_splits(self, dataset: Dataset, root: Path, findings: Findings) -> list[Split]:
         published = self.benchmark is not None
@@ -200,6 +204,7 @@ def _read_folder(root: Path, spec: DatasetSpec, cache: FileInfoCache, findings: 
         )
     dataset = without_copies(dataset, find_exact_copies(dataset), findings)
     _check_classes(dataset, path, findings)
+    findings.warnings += [f"{path}: {text}" for text in too_short_warnings(dataset, spec.motion_fps)]
     return dataset
 
 

@@ -221,7 +221,7 @@ class MediaReader:
         assert duration is not None
         require_short(duration, name)
         path = video.path.as_posix() if video else None
-        return Media(duration=duration, path=path, digest=digest, arrays=features)
+        return Media(duration=duration, path=path, digest=digest, fps=fps, arrays=features)
 
     def read_all(self, listings: Mapping[str, Listing], findings: Findings) -> dict[str, Media]:
         """Return the usable videos. The others are errors, unless they are within `max_unusable_share`."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from mgca.config.parts import Part
 from mgca.config.settings import Decoding
-from mgca.decoding import authors, baselines, fusion, paper, untrained
+from mgca.decoding import authors, baselines, paper, scorer
 from mgca.decoding.evidence import Evidence
 from mgca.run.code_hash import hash_code
 from mgca.segments import Segments
@@ -15,8 +15,8 @@ from mgca.segments import Segments
 _DECODERS: dict[str, Callable[[Evidence, np.ndarray, Decoding], Segments]] = {
     "paper": paper.decode,
     "authors": authors.decode,
-    "fusion": fusion.decode,
-    "clip": untrained.decode,
+    "fusion": scorer.decode,
+    "clip": scorer.decode,
     "whole_video": baselines.decode,
     "plain_windows": baselines.decode,
     "random": baselines.decode,

@@ -1,70 +1,24 @@
-"""The steps that the sliding-window decoders share.
-
-Those decoders give every span of a video its own log-odds for every name. This file measures how a span
-stands out of its context, keeps the best (span, name) candidates, and turns them into detections.
-"""
+"""Keeps the best (span, name) candidates of a decoder that scores every span, and makes them detections."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from mgca.config.settings import Decoding, Suppression
+from mgca.config.settings import Suppression
 from mgca.decoding.evidence import Evidence
 from mgca.decoding.nms import suppress
-from mgca.features.spans import Spans, Track
+from mgca.features.spans import Spans
 from mgca.segments import Segments
 
 _SCORES_PER_BATCH = 2**21
 _MIN_NAMES_PER_BATCH = 4  # Each batch of names reads all of the features again.
-_NOISE = 0.2  # A signal whose standard deviation is below this counts as flat.
-_SATURATION_SECONDS = 30  # Beyond this length, a longer span adds little evidence.
-_TEMPERATURE = 2.5  # A detection's score is sigmoid(log-odds / temperature).
+_TEMPERATURE = 7  # Soft-NMS decays this root of the odds, so it takes this many times more off the log-odds.
 _CANDIDATES_PER_NAME, _CANDIDATES_PER_SECOND = 24, 60  # This many go on to soft-NMS.
-_WEAK_ODDS = 0.05 / 0.95  # These are the odds of a score of 0.05.
+_WEAK_SCORE = 0.05
 _CROWDED = 2000  # A name loses its weak candidates if it has more than this, plus one for each second.
 
 Score = Callable[[np.ndarray], np.ndarray]  # This maps some labels to their log-odds [spans, labels].
-
-
-class Contrast(NamedTuple):
-    """How spans stand out of their context in a per-frame signal. Each field is [spans, K]."""
-
-    level: np.ndarray  # the context's mean plus its standard deviation
-    inside: np.ndarray  # the span's mean
-    excess: np.ndarray  # the z-score of the span's mean in its context, times the root of the span's length
-
-
-def effective_seconds(spans: Spans, period: float) -> np.ndarray:
-    """Return the spans' lengths [spans, 1], squashed so that they never reach `_SATURATION_SECONDS`."""
-    seconds = (spans.length * period).astype(np.float32)[:, None]
-    return seconds / (1 + seconds / _SATURATION_SECONDS)
-
-
-def contrast(values: np.ndarray, spans: Spans, period: float) -> Contrast:
-    """Compare each span of `values` [T, K] with its context. A constant bias does not change `excess`."""
-    track, context = Track(values), spans.context(period)
-    mean = track.mean(context)
-    deviation = np.sqrt((Track(values**2).mean(context) - mean**2).clip(min=0))
-    inside = track.mean(spans)
-    excess = (inside - mean) * np.sqrt(effective_seconds(spans, period))
-    return Contrast(mean + deviation, inside, excess / (deviation + _NOISE))
-
-
-class Neighbours:
-    """For each of `spans`, the `windows` whose middles lie in its context."""
-
-    def __init__(self, spans: Spans, windows: Spans, period: float) -> None:
-        middle, context = (windows.first + windows.stop) / 2, spans.context(period)
-        self._order = np.argsort(middle, kind="stable")
-        self._first, self._stop = np.searchsorted(middle[self._order], [context.first, context.stop])
-
-    def sum_exp(self, log_odds: np.ndarray, ceiling: float) -> np.ndarray:
-        """Sum the odds of each span's neighbours. The first rows of `log_odds` belong to the windows."""
-        sums = np.zeros((len(self._order) + 1, log_odds.shape[1]))
-        np.cumsum(np.exp(log_odds[self._order].clip(max=ceiling), dtype=np.float64), axis=0, out=sums[1:])
-        return sums[self._stop] - sums[self._first]
 
 
 def top_candidates(
@@ -95,9 +49,9 @@ def top_candidates(
             index, odds, priority = index[kept], odds[kept], priority[kept]
             min_priority = priority.min()
     column, row = np.divmod(index, len(spans))
-    clock, duration = evidence.images[video].clock, evidence.durations[video]
-    start, end = (clock.seconds(edge[row] - 0.5).clip(0, duration) for edge in (spans.first, spans.stop))
-    return Segments(np.full(len(row), video), labels[column], start, end, odds.astype(np.float64))
+    return Segments(
+        np.full(len(row), video), labels[column], spans.start[row], spans.end[row], odds.astype(np.float64)
+    )
 
 
 def _min_odds(candidates: Segments) -> np.ndarray:
@@ -108,25 +62,20 @@ def _min_odds(candidates: Segments) -> np.ndarray:
         rows = np.flatnonzero(group == crowded)
         limit = _CROWDED + int(candidates.end[rows].max())
         if len(rows) > limit:
-            min_odds[rows] = min(_WEAK_ODDS, np.partition(candidates.score[rows], -limit)[-limit])
+            min_odds[rows] = min(_tempered(_WEAK_SCORE), np.partition(candidates.score[rows], -limit)[-limit])
     return min_odds
 
 
+def _tempered(score: float) -> float:
+    return (score / (1 - score)) ** (1 / _TEMPERATURE)
+
+
 def to_detections(candidates: Segments, settings: Suppression) -> Segments:
-    """Run soft-NMS on candidates that are scored by log-odds, and return scores between 0 and 1.
+    """Run soft-NMS on candidates that are scored by log-odds, and return their probabilities.
 
     Soft-NMS decays the odds, because scores near 1 would hide the differences between confident candidates.
     """
-    candidates = replace(candidates, score=np.exp(candidates.score.clip(max=80) / _TEMPERATURE))
+    candidates = replace(candidates, score=np.exp(candidates.score.clip(max=30) / _TEMPERATURE))
+    settings = settings.model_copy(update={"min_score": _tempered(settings.min_score)})
     kept = suppress(candidates, settings, _min_odds(candidates))
-    return replace(kept, score=kept.score / (1 + kept.score))
-
-
-def scan_videos(scorer_type: type, evidence: Evidence, labels: np.ndarray, settings: Decoding) -> Segments:
-    """Decode every video with its own scorer, which provides `spans` and `log_odds(labels)`."""
-
-    def candidates(video: int) -> Segments:
-        scorer = scorer_type(evidence, video, labels, settings)
-        return top_candidates(evidence, video, scorer.spans, labels, scorer.log_odds)
-
-    return to_detections(Segments.join(list(map(candidates, range(len(evidence.images))))), settings)
+    return replace(kept, score=1 / (1 + kept.score**-_TEMPERATURE))

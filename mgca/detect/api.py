@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mgca.config.parts import Part, find_parts
-from mgca.config.settings import NO_LIMIT, Decoding
-from mgca.config.sources import ClipEncoder, FeatureFiles, Source
+from mgca.config.settings import NO_LIMIT, OPEN_MIN_SCORE, Decoding
+from mgca.config.sources import DEFAULT_MOTION, ClipEncoder, FeatureFiles, Source, XClipEncoder
 from mgca.data.class_names import name_key
 from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
@@ -25,7 +25,7 @@ from mgca.errors import InputError
 from mgca.features.prompts import DEFAULT_TEMPLATES, Prompts
 from mgca.features.streams import Stream
 from mgca.features.text import ClassTexts
-from mgca.features.vocabulary import DEFAULT_CLIP
+from mgca.features.vocabulary import named_encoder
 from mgca.io.files import folders_state
 from mgca.model.proposals import Proposals
 from mgca.resources import limit_torch_threads
@@ -39,7 +39,7 @@ UNTRAINED = Decoding(  # how CLIP alone decodes
     decoder="clip",
     nms_sigma=0.5,
     voting_tiou=0.9,
-    min_score=0.001,
+    min_score=OPEN_MIN_SCORE,
     max_detections=NO_LIMIT,
     lambda_base=0,
     lambda_retain=0,
@@ -53,7 +53,9 @@ def _is_published(encoder: Source) -> bool:
     """Tell whether the encoder's weights are on open_clip's own list, or are Microsoft's X-CLIP."""
     if isinstance(encoder, ClipEncoder | Part):
         return bool(re.fullmatch(r"[\w-]+(/\d+)?/\w+", encoder.signature.encoder))
-    return isinstance(encoder, FeatureFiles) or bool(re.fullmatch(r"microsoft/xclip-[\w-]+", encoder.model))
+    return not isinstance(encoder, XClipEncoder) or bool(
+        re.fullmatch(r"microsoft/xclip-[\w-]+", encoder.model)
+    )
 
 
 def _require_no_custom_code(card: Card, path: object) -> None:
@@ -68,7 +70,13 @@ def _require_no_custom_code(card: Card, path: object) -> None:
 class ActionFinder:
     """Finds actions in videos. `card` describes the model, and is None for CLIP alone."""
 
-    def __init__(self, path: StrPath | ModelFile | None, device: str = "auto", trust: bool = False) -> None:
+    def __init__(
+        self,
+        path: StrPath | ModelFile | None,
+        device: str = "auto",
+        trust: bool = False,
+        encoder: str | None = None,
+    ) -> None:
         if device not in ("auto", "cpu", "cuda"):
             raise InputError(f"device must be auto, cpu or cuda, not {device!r}.")
         self._cache = FeatureCache(device)
@@ -77,8 +85,11 @@ class ActionFinder:
         self.min_score = card.threshold if card else DEFAULT_THRESHOLD
         # These are the name keys of the classes that the model's classifier knows.
         self.trained = set(map(name_key, card.classes)) if card and card.network.classifier else set()
-        self._clip = card.clip if card else DEFAULT_CLIP
-        self._video_source = card.video if card else DEFAULT_CLIP
+        if card and encoder:
+            raise InputError("A model keeps the encoder that it was trained with. Leave out --encoder.")
+        self._clip = card.clip if card else named_encoder(encoder or "clip")
+        self._video_source = card.video if card else self._clip
+        self._motion = card.motion if card else DEFAULT_MOTION
         self.vocabulary = lru_cache(maxsize=4)(self._vocabulary)
         self._cached_examples = lru_cache(maxsize=4)(self._read_examples)
         if self._file and card:
@@ -115,15 +126,15 @@ class ActionFinder:
             raise InputError("--closed-set needs a trained model. Give --model, or leave it out.")
 
     def _read_examples(self, folder: Path, fps: float | None, folder_state: str) -> ExampleFinder:
-        return ExampleFinder(read_examples(folder, fps), self._cache, self._clip, UNTRAINED, self.trained)
+        return ExampleFinder(
+            read_examples(folder, fps), self._cache, self._clip, self._motion, UNTRAINED, self.trained
+        )
 
     def examples(self, folder: StrPath | None, fps: float | None = None) -> ExampleFinder | None:
         """Read a folder of examples. The result is reused until a file in the folder changes."""
-        return (
-            None
-            if folder is None
-            else self._cached_examples(Path(folder), fps, folders_state([Path(folder)]))
-        )
+        if folder is None:
+            return None
+        return self._cached_examples(Path(folder), fps, folders_state([Path(folder)]))
 
     def names(self, classes: Classes | None, examples: ExampleFinder | None = None) -> list[str]:
         """Return the names to look for. The default is the classes of the model and of the examples."""
@@ -165,15 +176,17 @@ class ActionFinder:
         facts = self._cache.facts(video, fps)
         if isinstance(self._video_source, FeatureFiles):
             stream = read_given_features(Path(features or ""), video, facts, self._video_source)
-            [image] = self._cache.of_video(video, facts, [self._clip])
+            [image] = self._cache.of_video(video, facts, [self._clip], self._motion)
+            stream = replace(stream, motion=image.motion)
         else:
-            image, stream = self._cache.of_video(video, facts, [self._clip, self._video_source])
+            image, stream = self._cache.of_video(video, facts, [self._clip, self._video_source], self._motion)
         return image, stream, facts["duration"]
 
     def _propose(self, stream: Stream, duration: float, video: object) -> Proposals:
         if not self.card:
             return Proposals.none()
-        if stream[0:1].for_network(self.card.network, duration).values.shape[1] != self.card.inputs:
+        first_step = stream[0:1].for_network(self.card.network, stream.clock.period)
+        if first_step.values.shape[1] != self.card.inputs:
             raise InputError(
                 f"The features of {video} have width {stream.values.shape[1]}, but the model was trained on "
                 f"another width. Give {self.card.video.signature} features."

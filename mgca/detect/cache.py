@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
-from mgca.config.sources import Encoder, FeatureFiles, TextEncoder
+from mgca.config.sources import Encoder, FeatureFiles, FlowEncoder, TextEncoder
 from mgca.data.media import FileInfo, FileInfoCache, array_info, feature_clock
 from mgca.data.video_files import FileIndex, MediaFile
 from mgca.devices import find_devices
@@ -73,10 +74,12 @@ class FeatureCache:
     def file_of(self, facts: FileInfo, encoder: Encoder) -> Path:
         return self._store.file(video_inputs(facts["digest"], facts["duration"], encoder))
 
-    def of_video(self, video: Path, facts: FileInfo, encoders: Sequence[Encoder]) -> list[Stream]:
-        """Return the video's features from each encoder."""
+    def of_video(
+        self, video: Path, facts: FileInfo, encoders: Sequence[Encoder], motion: FlowEncoder | None = None
+    ) -> list[Stream]:
+        """Return the video's features from each encoder, each along with those from `motion`."""
         streams, missing = {}, {}
-        for encoder in set(encoders):
+        for encoder in dict.fromkeys([*encoders, motion] if motion else encoders):
             try:
                 streams[encoder] = load_features(self.file_of(facts, encoder), encoder.signature)
             except InputError:
@@ -89,7 +92,7 @@ class FeatureCache:
             with progress_bar(video.name, sum(map(task.steps, missing)), "step") as bar:
                 encode_and_store([task], self._networks, bar.update)
             streams |= {encoder: load_features(file, encoder.signature) for encoder, file in missing.items()}
-        return [streams[encoder] for encoder in encoders]
+        return [replace(streams[encoder], motion=streams[motion] if motion else None) for encoder in encoders]
 
 
 def holds_one_video(features: Path) -> bool:

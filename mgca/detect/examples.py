@@ -14,25 +14,31 @@ from urllib.parse import unquote
 import numpy as np
 
 from mgca.config.settings import Decoding
-from mgca.config.sources import Layout, TextEncoder
+from mgca.config.sources import FlowEncoder, Layout, TextEncoder
 from mgca.data.annotations import annotation_file, read_annotations, read_descriptions
-from mgca.data.class_names import find_class_lists, is_code, name_key, spellings
+from mgca.data.class_names import find_class_lists, name_key, spellings
+from mgca.data.dataset import Instance
 from mgca.data.findings import Findings
 from mgca.data.formats.recognition import conversion_advice
 from mgca.data.ground_truth import segment_error
 from mgca.data.media import FileInfo, FileInfoCache
+from mgca.data.step_rate import step_rate
 from mgca.data.subsets import stated_subsets
 from mgca.data.video_files import MediaFile, VideoIndex
-from mgca.decoding.likeness import ExampleMatcher, ExampleSpan
+from mgca.decoding.decode import decode
+from mgca.decoding.evidence import Evidence
 from mgca.detect.answers import shift_to_threshold
 from mgca.detect.cache import FeatureCache
 from mgca.errors import InputError
 from mgca.features.prompts import DEFAULT_TEMPLATES, Prompts
 from mgca.features.streams import Stream
-from mgca.features.text import unit
+from mgca.features.text import ClassTexts
 from mgca.io.files import find_ignoring_case, walk_files
 from mgca.limits import require_few_classes
+from mgca.model.probe import Probe
+from mgca.model.proposals import Proposals
 from mgca.segments import Segments
+from mgca.training.probe import LabelledVideo, fit_probe_to_examples
 
 _LAYOUT_HINT = "Give a folder with annotations.csv and videos/, or with a subfolder of clips for each class."
 
@@ -147,11 +153,13 @@ class ExampleFinder:
         examples: Examples,
         cache: FeatureCache,
         clip: TextEncoder,
+        motion: FlowEncoder | None,
         settings: Decoding,
         trained: Collection[str],
     ) -> None:
         self.examples, self.classes = examples, list(examples.described)
-        self._cache, self._clip, self._settings, self._trained = cache, clip, settings, trained
+        self._cache, self._clip, self._motion, self._trained = cache, clip, motion, trained
+        self._settings = settings.model_copy(update={"decoder": "fusion"})
         self._labels = {name_key(name): label for label, name in enumerate(self.classes)}
 
     def handles(self, name: str) -> bool:
@@ -169,30 +177,28 @@ class ExampleFinder:
             )
         return warnings
 
-    def _encoded_examples(self) -> Iterator[ExampleSpan]:
+    def _labelled_videos(self) -> Iterator[LabelledVideo]:
         by_video = defaultdict(list)
-        for example in self.examples.instances:
-            by_video[example.video].append(example)
-        for video, examples in by_video.items():
-            [image] = self._cache.of_video(video, self.examples.facts[video], [self._clip])
-            for example in examples:
-                yield ExampleSpan(image, example.start, example.end, self._labels[name_key(example.label)])
+        for video, label, start, end in self.examples.instances:
+            by_video[video].append((0, self._labels[name_key(label)], start, end, 1.0))
+        for video, rows in by_video.items():
+            facts = self.examples.facts[video]
+            [image] = self._cache.of_video(video, facts, [self._clip], self._motion)
+            yield LabelledVideo(image, facts["duration"], Segments.from_rows(rows))
 
     @cached_property
-    def _matcher(self) -> ExampleMatcher:
-        descriptions = self.examples.described
-        prompts = Prompts.of(descriptions, DEFAULT_TEMPLATES, {})
-        texts = self._cache.of_prompts(self._clip, prompts)
-        phrases = unit(
-            self._cache.of_sentences(self._clip, [text for [text] in prompts.sentences["examples"]])
-        )
-        has_words = np.array([bool(text) or not is_code(name) for name, text in descriptions.items()])
-        return ExampleMatcher(self._encoded_examples(), texts, has_words, phrases, self._settings)
+    def _texts_and_probe(self) -> tuple[ClassTexts, Probe]:
+        texts = self._cache.of_prompts(self._clip, Prompts.of(self.examples.described, DEFAULT_TEMPLATES, {}))
+        instances = [
+            Instance(label=one.label, start=one.start, end=one.end) for one in self.examples.instances
+        ]
+        rate = step_rate(instances, self._motion.fps if self._motion else None)
+        return texts, fit_probe_to_examples(self._labelled_videos, len(self.classes), rate)
 
     def prepare(self, names: Sequence[str]) -> None:
         """Encode the examples now, if any of `names` will need them."""
         if any(map(self.handles, names)):
-            _ = self._matcher
+            _ = self._texts_and_probe
 
     def find(self, image: Stream, duration: float, names: Sequence[str], threshold: float) -> Segments:
         """Detect the `names` that this handles. Labels index `names`, and even odds score `threshold`."""
@@ -201,6 +207,8 @@ class ExampleFinder:
         }
         if not indices:
             return Segments.from_rows([])
-        found = self._matcher.find(image, duration, np.array(list(indices)))
+        (texts, probe), every_label = self._texts_and_probe, np.arange(len(self.classes))
+        evidence = Evidence(Proposals.none(), [image], np.array([duration]), texts, {}, every_label, probe)
+        found = decode(evidence, np.array(list(indices)), self._settings)
         labels = np.array([indices[label] for label in found.label.tolist()], dtype=np.int64)
         return replace(found, label=labels, score=shift_to_threshold(found.score, threshold))

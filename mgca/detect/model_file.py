@@ -14,8 +14,17 @@ from pydantic import Field, ValidationError
 from mgca.config.declarations import Templates
 from mgca.config.params import Params
 from mgca.config.retired import pop_retired_keys
-from mgca.config.settings import NO_LIMIT, OPEN_SET_DECODER, Decoding, Frozen, Network
-from mgca.config.sources import ClipEncoder, EncoderPart, FeatureFiles, Signature, TextEncoder, XClipEncoder
+from mgca.config.settings import NO_LIMIT, OPEN_MIN_SCORE, OPEN_SET_DECODER, Decoding, Frozen, Network
+from mgca.config.sources import (
+    DEFAULT_MOTION,
+    ClipEncoder,
+    EncoderPart,
+    FeatureFiles,
+    FlowEncoder,
+    Signature,
+    TextEncoder,
+    XClipEncoder,
+)
 from mgca.data.dataset import Dataset
 from mgca.detect.answers import DEFAULT_THRESHOLD
 from mgca.errors import InputError, explain
@@ -25,6 +34,7 @@ from mgca.run.workspace import Workspace
 from mgca.scoring.scorecard import Scorecard
 
 Weights = dict[str, np.ndarray]
+_NEW_SCALE_POWER = 1.7  # Since version 6, a detection's odds are about its earlier odds to this power.
 
 
 class Card(Frozen):
@@ -38,11 +48,12 @@ class Card(Frozen):
     inputs: int  # This is the width of the detector's input.
     clip: TextEncoder  # This encodes images and class names.
     video: XClipEncoder | ClipEncoder | FeatureFiles | EncoderPart  # This gives the detector's input.
+    motion: FlowEncoder | None
     templates: Templates
     decoding: Decoding  # This is used under `--closed-set`, where the names cover every action.
     open_decoding: Decoding  # This is used otherwise.
     scorecard: Scorecard | None = None  # Only `mgca train` adds one.
-    reset_threshold: bool = False  # The scorecard was measured with a decoder that no longer exists.
+    moved_threshold: float | None = None  # This replaces the scorecard's, if that is on an earlier scale.
 
     @property
     def all_classes(self) -> tuple[str, ...]:
@@ -52,23 +63,34 @@ class Card(Frozen):
     @property
     def threshold(self) -> float:
         """Return the default score threshold."""
-        return (
-            self.scorecard.trained.cut if self.scorecard and not self.reset_threshold else DEFAULT_THRESHOLD
-        )
+        return self.moved_threshold or (self.scorecard.trained.cut if self.scorecard else DEFAULT_THRESHOLD)
+
+
+def _moved_threshold(card: dict[str, Any]) -> float | None:
+    """Return the threshold that lets about as many detections pass as the stored one did before version 6."""
+    if not card.get("scorecard"):
+        return None
+    if card.get("reset_threshold") or card["open_decoding"]["decoder"] == "open":
+        return DEFAULT_THRESHOLD  # It was chosen for a decoder that has nothing in common with ours.
+    stored = card["scorecard"]["trained"]["cut"]
+    return 1 / (1 + ((1 - stored) / stored) ** _NEW_SCALE_POWER)
 
 
 def _migrate(card: dict[str, Any]) -> None:
     """Update a stored card in place. Where it asks for a decoder that was removed, `fusion` takes over."""
     # Version 1 stored only the paper's decoding, and derived the decoder `open` from it.
     card.setdefault("open_decoding", card["decoding"] | {"decoder": "open"})
-    if card["open_decoding"]["decoder"] == "open":
-        card["reset_threshold"] = True
+    if "motion" not in card:  # The version is 5 or earlier.
+        card["motion"] = DEFAULT_MOTION  # Only new names and examples read it.
+        card["moved_threshold"] = _moved_threshold(card)
+        card.pop("reset_threshold", None)
     for key in ("decoding", "open_decoding"):
         settings = card[key]
         had_switches = pop_retired_keys(settings)
         if settings["decoder"] == "open" or (settings["decoder"] == "paper" and had_switches):
             settings.update(OPEN_SET_DECODER)
-    card["open_decoding"]["max_detections"] = NO_LIMIT  # Versions 1 and 2 stored the limit for closed sets.
+    # Earlier versions stored the limits for closed sets.
+    card["open_decoding"].update(max_detections=NO_LIMIT, min_score=OPEN_MIN_SCORE)
 
 
 def _with_prefix(arrays: Weights, prefix: str) -> Weights:
@@ -85,16 +107,28 @@ class ModelFile:
     @classmethod
     def assemble(cls, params: Params, work: Workspace, files: list[Path], closed: Decoding) -> "ModelFile":
         """Build a model from the `files` that training wrote. `closed` decodes under `--closed-set`."""
-        detector, projection, probe = files
+        detector, projection, probe_file = files
         weights, detector_header = DETECTOR.load(detector)
         projection_weights, projection_header = PROJECTION.load(projection)
         trained_on = Signature(**detector_header["features"])
         # The encoders must crop frames as they did in training, whatever params.yaml says now.
         clip = params.features.text.model_copy(update={"frame": projection_header.get("frame", "centre")})
         video = params.features.sources["video"]
+        assert not isinstance(video, FlowEncoder)
         if not isinstance(video, FeatureFiles):
             video = video.model_copy(update={"frame": trained_on.frame})
-        if trained_on != video.signature or projection_header["encoder"] != clip.signature.encoder:
+        # A project from before 0.3.0 has no probes, and its params.yaml never asks for `fusion`.
+        open_decoding = params.best.decoding.for_open_set()
+        is_required = closed.needs_probe or params.best.decoding.needs_probe
+        probe = (
+            Probe.load(probe_file)
+            if is_required or (open_decoding.needs_probe and probe_file.exists())
+            else None
+        )
+        motion = params.features.motion if "motion" in params.features.sources else None
+        reads_motion = detector_header["network"].get("motion_rate") or (probe and probe.rate)
+        is_same = trained_on == video.signature and projection_header["encoder"] == clip.signature.encoder
+        if not is_same or (reads_motion and not motion):
             raise InputError(
                 f"{detector} was trained on other features than params.yaml names. Run `dvc repro`."
             )
@@ -106,14 +140,12 @@ class ModelFile:
             glosses=dataset.glosses,
             clip=clip,
             video=video,
+            motion=motion,
             templates=params.declared.templates,
             decoding=closed,
-            open_decoding=params.best.decoding.for_open_set(),
+            open_decoding=open_decoding,
         )
-        # A project from before 0.3.0 has no probes, and its params.yaml never asks for `fusion`.
-        is_required = closed.needs_probe or params.best.decoding.needs_probe
-        has_probe = is_required or (card.open_decoding.needs_probe and probe.exists())
-        return cls(card, weights, projection_weights, Probe.load(probe) if has_probe else None)
+        return cls(card, weights, projection_weights, probe)
 
     @classmethod
     def _from_project(cls, path: Path) -> "ModelFile":

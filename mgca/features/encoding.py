@@ -24,8 +24,9 @@ from mgca.config.sources import Encoder
 from mgca.errors import InputError, changed_meanwhile
 from mgca.features.store import save_features
 from mgca.io.clock import Clock, step_count
+from mgca.io.pictures import Frame
 from mgca.io.storage import ARRAY
-from mgca.io.video import frames_at, video_digest
+from mgca.io.video import read_frames, video_digest
 from mgca.resources import usable_threads
 from mgca.run.reuse import key_of
 
@@ -36,7 +37,10 @@ _MAX_TILES = 16
 
 
 class VideoEncoder(Protocol):
-    """An encoder may also have the attributes `pictures_per_batch`, `arithmetic` and `is_thread_safe`."""
+    """An encoder may also have the attributes `pictures_per_batch`, `arithmetic` and `is_thread_safe`.
+
+    It may replace `prepare` by `prepare_frame(frame)`, and revise a video's features in `finish(values)`.
+    """
 
     size: int  # the side of its square input, in pixels
 
@@ -126,35 +130,44 @@ def _stack(parts: Sequence[Any]) -> Any:
     return torch.stack(list(parts))
 
 
+def _prepare_tiles(frame: Frame, encoder: Encoder, network: VideoEncoder, count: int | None) -> list[Any]:
+    if hasattr(network, "prepare_frame"):
+        return [network.prepare_frame(frame)]
+    picture = frame.picture(network.size)
+    if encoder.frame != "whole":
+        return [network.prepare(picture)]
+    return list(map(network.prepare, cut_tiles(picture, count or count_tiles(picture), network.size)))
+
+
 def _batches(
-    task: VideoTask, networks: Networks, progress: Mapping[Encoder, _PartialFeatures], size: int, threads: int
+    task: VideoTask, networks: Networks, progress: Mapping[Encoder, _PartialFeatures], threads: int
 ) -> Iterator[tuple[Encoder, int, Any]]:
-    """Decode the video once for all encoders of one input size, and skip the steps that are already saved.
+    """Decode the video once for all encoders, and skip the steps that are already saved.
 
     Each item is an encoder, a number of steps, and their windows as [steps × tiles, window, ...].
     """
-    encoders = [encoder for encoder in task.targets if networks[encoder].size == size]
+    encoders = list(task.targets)
     first_steps = {encoder: progress[encoder].saved_steps for encoder in encoders}
     requests: list[tuple[float, int, Encoder]] = []  # a time, and its frame number for an encoder
-    tile_count = 0
+    tile_counts = {}
     for encoder in encoders:
         steps = np.arange(first_steps[encoder], task.steps(encoder))
         frames = np.unique(steps[:, None] * encoder.stride + np.arange(encoder.window))
         times = Clock.windowed(encoder.fps, 1, 1).seconds(frames)
         requests += zip(times.tolist(), frames.tolist(), [encoder] * len(frames), strict=True)
-        if encoder.frame == "whole" and progress[encoder].saved:
-            tile_count = progress[encoder].saved[0].shape[1]  # The frame's shape may change within a video.
+        if progress[encoder].saved:
+            tile_counts[encoder] = progress[encoder].saved[0].shape[1]
     requests.sort(key=lambda request: request[0])
 
     recent_frames = {encoder: deque[list[Any]](maxlen=encoder.window) for encoder in encoders}
     windows: dict[Encoder, list[Any]] = defaultdict(list)
-    pictures = frames_at(task.path, [request[0] for request in requests], size, threads, task.duration)
-    for (_, frame, encoder), picture in zip(requests, pictures, strict=True):
+    decoded = read_frames(task.path, [request[0] for request in requests], threads, task.duration)
+    for (_, number, encoder), frame in zip(requests, decoded, strict=True):
         network = networks[encoder]
-        tile_count = tile_count or count_tiles(picture)
-        tiles = cut_tiles(picture, tile_count, size) if encoder.frame == "whole" else [picture]
-        recent_frames[encoder].append([network.prepare(tile) for tile in tiles])
-        step, remainder = divmod(frame + 1 - encoder.window, encoder.stride)
+        tiles = _prepare_tiles(frame, encoder, network, tile_counts.get(encoder))
+        tile_counts[encoder] = len(tiles)  # The count stays, even if the frame's shape changes.
+        recent_frames[encoder].append(tiles)
+        step, remainder = divmod(number + 1 - encoder.window, encoder.stride)
         if step >= first_steps[encoder] and remainder == 0:  # This frame completes a window.
             batch = windows[encoder]
             batch += map(_stack, zip(*recent_frames[encoder], strict=True))
@@ -197,15 +210,17 @@ def encode_videos(
         }
         report(sum(features.saved_steps for features in progress.values()))
         pending: deque[tuple[Encoder, Future[np.ndarray]]] = deque()
-        for size in {networks[encoder].size for encoder in task.targets}:
-            for encoder, steps, batch in _batches(task, networks, progress, size, threads // parallel_videos):
-                pending.append((encoder, encoding_pool.submit(encode_batch, encoder, steps, batch)))
-                if len(pending) > parallel_batches:
-                    oldest_encoder, oldest_batch = pending.popleft()
-                    progress[oldest_encoder].add(oldest_batch.result())
+        for encoder, steps, batch in _batches(task, networks, progress, threads // parallel_videos):
+            pending.append((encoder, encoding_pool.submit(encode_batch, encoder, steps, batch)))
+            if len(pending) > parallel_batches:
+                oldest_encoder, oldest_batch = pending.popleft()
+                progress[oldest_encoder].add(oldest_batch.result())
         for encoder, future in pending:
             progress[encoder].add(future.result())
-        return [(task, encoder, features.values()) for encoder, features in progress.items()]
+        return [
+            (task, encoder, getattr(networks[encoder], "finish", np.asarray)(features.values()))
+            for encoder, features in progress.items()
+        ]
 
     try:
         for video in as_completed(decoding_pool.submit(encode_video, task) for task in tasks):

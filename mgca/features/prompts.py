@@ -1,7 +1,6 @@
 """The sentences that the text encoder reads for a vocabulary, and how their features are combined.
 
-Besides the class names there are two fixed lists: background prompts, and examples of three kinds of action,
-which a language model wrote.
+Besides the class names there are two fixed lists: background prompts, and the examples in kinds.py.
 
 A class is worded by its name, or by its description if classes.csv gives one. A gloss, from descriptions.csv,
 is a further sentence that is averaged with that wording under `text: described`. "Fused" is the paper's word
@@ -17,9 +16,10 @@ import numpy as np
 
 from mgca.config.declarations import Templates
 from mgca.config.sources import ClipEncoder, TextEncoder
-from mgca.data.class_names import as_words
+from mgca.data.class_names import as_words, is_code
 from mgca.data.dataset import Dataset
 from mgca.features.encoders.clip import require_texts_fit
+from mgca.features.kinds import KIND_EXAMPLES, predict_kinds
 from mgca.features.text import ClassTexts, unit
 
 _PHOTO = "A photo of {}."  # CLIP's own prompt
@@ -57,53 +57,7 @@ playing a team sport, playing a racket sport, playing a ball game, riding a bike
 a winter sport, a water sport, swimming, boating, fishing, flying, shooting, marching, celebrating,
 a ceremony
 """
-
-# Single frames cannot tell a change ("kneeling down") from a state ("kneeling"), but the name's text can.
-# The decoder `clip` uses that to tell how long a class lasts, and how it moves.
-_CHANGES = """
-opening a gate, closing a drawer, picking up a ball, putting down a cup, dropping a plate, getting into a car,
-getting out of a pool, entering a building, leaving a shop, kneeling down, bending over, crouching down,
-waking up, taking off a hat, putting on a coat, switching on a lamp, switching off a screen, collapsing,
-tripping over, slipping, crashing, landing, taking off, arriving, turning around, breaking a glass,
-lifting a lid, raising a hand, lowering a flag, mounting a horse, getting off a bike, unfolding a map,
-plugging in a cable, handing over a parcel, knocking over a vase, jumping off a wall, rising, stopping,
-pulling out a key, rolling over, squatting down, getting up, straightening up, bowing down, leaning back,
-ducking down, springing up, settling down
-"""
-_STATES = """
-kneeling, crouching, leaning on a wall, sleeping, resting, waiting, holding a cup, wearing a hat,
-watching a screen, reading, listening, staring, meditating, posing, sunbathing, hanging from a bar, floating,
-queueing, relaxing on a bench, looking at a map, squatting, reclining, napping, thinking, praying, hiding,
-parked, keeping still, perching on a stool, lounging in a hammock
-"""
-_ACTIVITIES = """
-running, dancing, swimming, cycling, cooking, sweeping, typing, rowing, juggling, skating, jogging, marching,
-crawling, digging, painting a wall, brushing teeth, playing guitar, playing tennis, waving, chopping onions,
-ironing, knitting, boxing, hiking, skipping rope, mowing the lawn, stirring soup, drumming, wrestling,
-pacing around
-"""
-
-
-def _split(listing: str) -> list[str]:
-    return [phrase.strip() for phrase in listing.split(",")]
-
-
-_EXAMPLES_BY_KIND = [_split(_CHANGES), _split(_STATES), _split(_ACTIVITIES)]
-KIND_EXAMPLES = [phrase for phrases in _EXAMPLES_BY_KIND for phrase in phrases]
-_RIDGE_PENALTY = 0.03
-
-
-def predict_kinds(class_features: np.ndarray, examples: np.ndarray) -> np.ndarray:
-    """Return [classes, 3] probabilities of change, state and activity, by ridge regression on text features.
-
-    `examples` holds the features of KIND_EXAMPLES.
-    """
-    targets = np.eye(3).repeat([len(phrases) for phrases in _EXAMPLES_BY_KIND], axis=0)
-    centre, prior = examples.mean(axis=0), targets.mean(axis=0)
-    rows = (examples - centre).astype(np.float64)
-    weights = rows.T @ np.linalg.solve(rows @ rows.T + _RIDGE_PENALTY * np.eye(len(rows)), targets - prior)
-    shares = ((class_features - centre) @ weights + prior).clip(min=0)
-    return (shares / shares.sum(axis=1, keepdims=True)).astype(np.float32)
+_BACKGROUND_PHRASES = [phrase.strip() for phrase in _BACKGROUND.split(",")]
 
 
 @dataclass(frozen=True)
@@ -112,6 +66,7 @@ class Prompts:
 
     classes: tuple[str, ...]
     sentences: Mapping[str, list[list[str]]]
+    phrases: tuple[str, ...]  # each class's wording, which is empty if it has only a code
 
     @classmethod
     def of(
@@ -130,12 +85,17 @@ class Prompts:
             "single": fill(phrases, [templates.single]),
             "fused": fill(phrases, templates.fused),
             "glossed": fill(glossed, templates.fused),
-            "background": fill(_split(_BACKGROUND), [templates.single]),
-            "fused_background": fill(_split(_BACKGROUND), templates.fused),
+            "background": fill(_BACKGROUND_PHRASES, [templates.single]),
+            "fused_background": fill(_BACKGROUND_PHRASES, templates.fused),
             "photos": fill(phrases, [_PHOTO]),
             "examples": fill(KIND_EXAMPLES, [_PHOTO]),
         }
-        return cls(tuple(descriptions), sentences)
+        is_worded = [bool(text) or not is_code(name) for name, text in descriptions.items()]
+        return cls(
+            tuple(descriptions),
+            sentences,
+            tuple(phrase if worded else "" for phrase, worded in zip(phrases, is_worded, strict=True)),
+        )
 
     @classmethod
     def of_dataset(cls, dataset: Dataset, templates: Templates) -> "Prompts":
@@ -158,5 +118,6 @@ class Prompts:
         for name, group in self.sentences.items():
             means[name] = unit(np.array([[features[text] for text in row] for row in group]).mean(axis=1))
         described = unit(means["fused"] + means.pop("glossed"))
-        kinds = predict_kinds(means.pop("photos"), means.pop("examples"))
+        kinds = predict_kinds(self.phrases, means.pop("photos"), means.pop("examples"))
+        kinds[[not phrase for phrase in self.phrases]] = 0
         return ClassTexts(self.classes, encoder_name, described=described, kinds=kinds, **means)

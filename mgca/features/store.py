@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mgca.config.settings import Network
-from mgca.config.sources import Kind, Signature
+from mgca.config.sources import DEFAULT_MOTION, Kind, Signature
 from mgca.data.dataset import Video
 from mgca.errors import InputError
 from mgca.features.streams import Stream
@@ -50,7 +51,9 @@ def load_features(path: Path, signature: Signature, seconds: tuple[float, float]
         clock = Clock(float(clock.seconds(np.array(first))) - seconds[0], clock.period)
     else:
         arrays, _ = FEATURES.load(path)
-    return Stream(arrays["values"].astype(np.float32, copy=False), clock, arrays.get("tiles"))
+    # Motion has many more steps than the other streams, so it stays in float16 until it is used.
+    dtype = np.float16 if signature.encoder == DEFAULT_MOTION.signature.encoder else np.float32
+    return Stream(arrays["values"].astype(dtype, copy=False), clock, arrays.get("tiles"))
 
 
 def write_index(
@@ -78,18 +81,34 @@ class FeatureStore:
         self._folder, self._entries, self.widths = index.parent, content["videos"], content["widths"]
         self.signatures = {kind: Signature(**values) for kind, values in content["signatures"].items()}
 
-    def fingerprint(self, videos: Iterable[Video], kind: Kind) -> list[tuple[str, float, float]]:
+    def fingerprint(self, videos: Iterable[Video], kind: Kind, with_motion: bool = False) -> list[object]:
         """Return a value that changes whenever these videos' features do."""
-        return [(self._entries[video.name][kind]["digest"], video.start, video.duration) for video in videos]
+        kinds = [kind, "motion"] if with_motion and "motion" in self.signatures else [kind]
+        return [
+            (self._entries[video.name][name]["digest"], video.start, video.duration)
+            for video in videos
+            for name in kinds
+        ]
 
     def clock(self, video: Video) -> Clock:
         """Return the clock of the video features."""
         return Clock(**FEATURES.metadata(self._folder / self._entries[video.name]["video"]["file"])["clock"])
 
-    def stream(self, video: Video, kind: Kind) -> Stream:
+    @property
+    def motion_fps(self) -> float | None:
+        """Return the steps a second of the motion features, if there are any."""
+        file = next(iter(self._entries.values())).get("motion", {}).get("file")
+        return file and round(1 / FEATURES.metadata(self._folder / file)["clock"]["period"], 6)
+
+    def _load(self, video: Video, kind: Kind) -> Stream:
         file = self._folder / self._entries[video.name][kind]["file"]
         seconds = (video.start, video.start + video.duration) if video.cut_from else None
         return load_features(file, self.signatures[kind], seconds)
+
+    def stream(self, video: Video, kind: Kind) -> Stream:
+        """Return the image or video features, along with any motion features."""
+        motion = self._load(video, "motion") if "motion" in self.signatures else None
+        return replace(self._load(video, kind), motion=motion)
 
     def image(self, video: Video) -> Stream:
         """Return the frame features, which share a space with the text features."""

@@ -1,20 +1,23 @@
 """A video's feature sequence with its clock, and the ways in which it is sliced, resized and pooled."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mgca.config.settings import Network
-from mgca.features.spans import prefix_sums, row_blocks
+from mgca.features.spans import Spans, Track, prefix_sums, row_blocks
 from mgca.io.clock import Clock
+
+_MOTION_GAIN = 0.25  # At this scale, motion features vary about as much as CLIP's do.
 
 
 @dataclass(frozen=True)
 class Stream:
-    values: np.ndarray  # [T, D], in float32
+    values: np.ndarray  # [T, D], in float32, or in float16 for motion
     clock: Clock
     tiles: np.ndarray | None = None  # [T, tiles, D], in float16, if a frame has several tiles
+    motion: "Stream | None" = None  # the same video's motion features, on their own clock
 
     @property
     def frames(self) -> np.ndarray:
@@ -24,7 +27,9 @@ class Stream:
     def __getitem__(self, steps: slice) -> "Stream":
         """Return a slice whose steps keep their times."""
         clock = Clock(self.clock.offset + steps.start * self.clock.period, self.clock.period)
-        return Stream(self.values[steps], clock, None if self.tiles is None else self.tiles[steps])
+        return Stream(
+            self.values[steps], clock, None if self.tiles is None else self.tiles[steps], self.motion
+        )
 
     def frames_in_blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield each block of steps with its `frames`, so that a long video is never converted whole."""
@@ -33,7 +38,26 @@ class Stream:
     def with_change(self, gain: float) -> "Stream":
         """Concatenate `x[t]` with `gain × (|x[t] − x[t−1]| + |x[t+1] − x[t]|)`."""
         change = np.pad(np.abs(np.diff(self.values, axis=0)), ((1, 1), (0, 0)))
-        return Stream(np.hstack([self.values, gain * (change[:-1] + change[1:])]), self.clock)
+        return replace(self, values=np.hstack([self.values, gain * (change[:-1] + change[1:])]))
+
+    def rows_near(self, clock: Clock, steps: slice) -> slice:
+        """Return the rows that cover these steps of another clock, with two more on each side."""
+        first, last = self.clock.steps(clock.seconds(np.array([steps.start - 0.5, steps.stop - 0.5])))
+        return slice(int(np.clip(first - 2, 0, len(self.values) - 1)), max(1, int(last) + 4))
+
+    def resampled(self, clock: Clock, steps: slice) -> np.ndarray:
+        """Return the features at these steps of another clock, by averaging or by interpolation."""
+        if clock == self.clock and steps.stop <= len(self.values):
+            return self.values[steps].astype(np.float32, copy=False)
+        near, times = self[self.rows_near(clock, steps)], clock.seconds(np.arange(steps.start, steps.stop))
+        spans = Spans(times, times).widened(max(clock.period, self.clock.period) / 2)
+        return Track(near.values, near.clock).mean(spans)
+
+    def timing(self, rate: float | None, duration: float) -> tuple[Clock, int]:
+        """Return the clock and the number of steps at `rate` steps a second, or else the stream's own."""
+        if rate is None:
+            return self.clock, len(self.values)
+        return Clock.windowed(rate, 1, 1), max(1, round(duration * rate))
 
     def resized(self, steps: int, duration: float) -> "Stream":
         """Interpolate linearly at `steps` times that are spread evenly over the video."""
@@ -44,9 +68,21 @@ class Stream:
         after = np.minimum(before + 1, last)
         return Stream((1 - weight) * self.values[before] + weight * self.values[after], clock)
 
-    def for_network(self, network: Network, duration: float) -> "Stream":
-        """Turn video features into the detector's input."""
-        stream = self.with_change(network.change_gain) if network.change_gain else self
+    def for_network(self, network: Network, duration: float, steps: slice | None = None) -> "Stream":
+        """Turn video features into the detector's input, or into only these `steps` of it."""
+        clock, count = self.timing(network.motion_rate, duration)
+        if network.resize_steps or not steps:  # Resizing needs the whole video.
+            steps = slice(0, count)
+        steps = slice(steps.start, min(steps.stop, count))
+        rows = self.rows_near(clock, steps)
+        stream = self[rows].with_change(network.change_gain) if network.change_gain else self[rows]
+        if network.motion_rate:
+            assert self.motion
+            motion = _MOTION_GAIN * self.motion.resampled(clock, steps)
+            values = np.hstack([stream.resampled(clock, steps), motion])
+        else:
+            values = stream.values[steps.start - rows.start : steps.stop - rows.start]
+        stream = Stream(values, Clock(float(clock.seconds(np.array(steps.start))), clock.period))
         return stream.resized(network.resize_steps, duration) if network.resize_steps else stream
 
     def pooled(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:

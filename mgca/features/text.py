@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mgca.config.sources import ClipEncoder, TextEncoder
+from mgca.features.kinds import KINDS
 from mgca.io.storage import TEXT
 from mgca.run.code_hash import code_digest
 
@@ -32,14 +33,17 @@ class ClassTexts:
     fused: np.ndarray  # [classes, D], averaged over all templates
     described: np.ndarray  # [classes, D], the fused name averaged with its gloss
     background: np.ndarray  # [background prompts, D], under the single template
-    # Files before version 3 lack the last two fields.
-    fused_background: np.ndarray | None = None  # [background prompts, D], averaged over all templates
-    kinds: np.ndarray | None = None  # [classes, 3], the shares of change, state and activity
+    fused_background: np.ndarray  # [background prompts, D], averaged over all templates
+    kinds: np.ndarray  # [classes, kinds], the shares of KINDS; all 0 for a class that is named by a code
 
     @classmethod
     def load(cls, path: Path) -> "ClassTexts":
         arrays, header = TEXT.load(path)
         arrays.setdefault("described", arrays["fused"])  # Version 1 has no glosses.
+        arrays.setdefault("fused_background", arrays["rivals"])  # This came with version 3, as kinds did.
+        kinds = arrays.get("kinds", np.ones((len(arrays["fused"]), 1), np.float32))
+        missing = len(KINDS) - kinds.shape[1]  # Version 3 has only the last three.
+        arrays["kinds"] = np.pad(kinds, ((0, 0), (missing, 0)))
         return cls(tuple(header["classes"]), header["encoder"], background=arrays.pop("rivals"), **arrays)
 
     def save(self, path: Path) -> None:
@@ -49,7 +53,7 @@ class ClassTexts:
 
     def background_for(self, text: str) -> np.ndarray:
         """Return the background features under the templates that the decoding setting `text` uses."""
-        return self.background if text == "single" or self.fused_background is None else self.fused_background
+        return self.background if text == "single" else self.fused_background
 
     def indices(self, names: Sequence[str]) -> np.ndarray:
         return np.array([self.classes.index(name) for name in names], dtype=np.int64)

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from mgca.config.sources import ClipEncoder, TextEncoder
+from mgca.errors import InputError
 from mgca.features.encoders.clip import clip_texts
 from mgca.features.prompts import DEFAULT_TEMPLATES, Prompts
 from mgca.features.text import text_inputs
@@ -18,9 +19,20 @@ from mgca.io.storage import ARRAY
 from mgca.run.job import Worker
 
 DEFAULT_CLIP = ClipEncoder(model="ViT-B-32-quickgelu", pretrained="openai", fps=4, frame="whole")
+_NAMED_ENCODERS = {
+    "clip": DEFAULT_CLIP,
+    "siglip2": DEFAULT_CLIP.model_copy(update={"model": "ViT-B-16-SigLIP2", "pretrained": "webli"}),
+}
 _SHIPPED = Path(__file__).with_name("fixed_texts.safetensors")
 
 Encode = Callable[[list[str]], np.ndarray]
+
+
+def named_encoder(name: str) -> ClipEncoder:
+    """Return the image and text encoder that `--encoder` names."""
+    if name not in _NAMED_ENCODERS:
+        raise InputError(f"encoder must be {' or '.join(_NAMED_ENCODERS)}, not {name!r}.")
+    return _NAMED_ENCODERS[name]
 
 
 def load_text_encoder(encoder: TextEncoder, device: str) -> Encode:

@@ -8,12 +8,11 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from mgca.data.dataset import Dataset
+from mgca.data.dataset import Dataset, true_segments
 from mgca.detect.review.page import PlayableVideo, link_to
 from mgca.errors import InputError
 from mgca.io.files import read_text, write_text
 from mgca.scoring.average_precision import overlaps
-from mgca.scoring.evaluator import true_segments
 from mgca.scoring.scorecard import MATCH_TIOU, Scorecard, match_detections, scorecard_cells, scorecard_notes
 from mgca.segments import Segments, lanes
 

@@ -14,11 +14,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from mgca.config.params import Params
+from mgca.config.sources import ClipEncoder, FlowEncoder
 from mgca.data.copies import find_reencoded_copies, without_copies
-from mgca.data.dataset import Dataset
+from mgca.data.dataset import Dataset, true_segments
 from mgca.data.findings import Findings, first_few
 from mgca.data.folder import DatasetSpec, check_dataset
 from mgca.data.media import FileInfoCache
+from mgca.data.step_rate import needed_motion_fps
 from mgca.data.subsets import with_drawn_test
 from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
@@ -30,16 +32,17 @@ from mgca.errors import InputError
 from mgca.features.extract import fill_features, fill_texts
 from mgca.features.store import FeatureStore
 from mgca.features.text import ClassTexts
+from mgca.features.vocabulary import named_encoder
 from mgca.folder.page import require_own_page, write_page
 from mgca.io.files import cache_folder, require_writable
 from mgca.io.storage import read_metadata
+from mgca.limits import MAX_FPS
 from mgca.model.proposals import Proposals
 from mgca.resources import limit_torch_threads
 from mgca.run.job import Pool, ThisProcess
 from mgca.run.reuse import Store, build, key_of
 from mgca.run.workspace import Workspace
 from mgca.scoring.average_precision import average_precision
-from mgca.scoring.evaluator import true_segments
 from mgca.scoring.scorecard import Figures, Scorecard, best_threshold, compute_figures
 from mgca.segments import Segments
 from mgca.training.all_classes import training_jobs
@@ -69,7 +72,8 @@ def _read_dataset(folder: Path, params: Params, store: Store) -> Dataset:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the one that holds the annotations and videos/.")
     probes = FileInfoCache(store.folder / f"{key_of(folder.resolve())}.jsonl", thorough=True)
-    dataset, findings = check_dataset(folder, DatasetSpec.from_params(params), probes)
+    spec = replace(DatasetSpec.from_params(params), motion_fps=None)  # That rate is raised as needed.
+    dataset, findings = check_dataset(folder, spec, probes)
     _warn(findings.warnings)
     findings.stop_on_errors()
     assert dataset is not None
@@ -79,6 +83,19 @@ def _read_dataset(folder: Path, params: Params, store: Store) -> Dataset:
     if not dataset.annotated_classes("test"):
         raise InputError("Every labelled test video is a copy of a training video. Add others.")
     return dataset
+
+
+def _choose_encoder(params: Params, encoder: ClipEncoder) -> None:
+    if params.features.image != "clip":
+        raise InputError("--encoder needs `features.image: clip`. Change that in the params file.")
+    clip = params.features.clip.model_copy(update=encoder.model_dump(include={"model", "pretrained"}))
+    params.features = params.features.model_copy(update={"clip": clip})
+
+
+def _raise_motion_fps(params: Params, dataset: Dataset) -> None:
+    """Measure motion more often if a class is too quick for the usual rate."""
+    if params.features.motion and (fps := needed_motion_fps(dataset)) > params.features.motion.fps:
+        params.features = params.features.model_copy(update={"motion": FlowEncoder(fps=min(fps, MAX_FPS))})
 
 
 def _train(dataset: Dataset, title: str, params: Params, work: Workspace, pool: Pool) -> ModelFile:
@@ -140,12 +157,17 @@ def _choose_threshold(
     return best_threshold(truth[np.isin(truth.label, trained)], found[np.isin(found.label, trained)])
 
 
-def train_on_folder(folder: Path, output: Path, params: Params, device: str) -> None:
+def train_on_folder(
+    folder: Path, output: Path, params: Params, device: str, encoder: str | None = None
+) -> None:
     """Write the model to `output`, and a page of its results beside it."""
     _require_replaceable(output)
     store = Store(cache_folder(), "train")
     limit_torch_threads()
+    if encoder:
+        _choose_encoder(params, named_encoder(encoder))
     dataset = _read_dataset(folder, params, store)
+    _raise_motion_fps(params, dataset)
     pool = ThisProcess(find_devices(device)[0])
     print(dataset, file=sys.stderr)
     with TemporaryDirectory() as scratch:

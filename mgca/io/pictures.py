@@ -5,6 +5,7 @@ matrices, as well as deinterlacing, the pixel aspect ratio and rotation.
 """
 
 import struct
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
 
@@ -12,7 +13,14 @@ import numpy as np
 from av.filter import Graph
 from av.sidedata.sidedata import SideDataContainer
 from av.video import VideoFrame, VideoStream
-from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, Interpolation
+from av.video.reformatter import (
+    ColorPrimaries,
+    ColorRange,
+    Colorspace,
+    ColorTrc,
+    Interpolation,
+    VideoReformatter,
+)
 from PIL.Image import Image, Transpose, fromarray
 
 _MAX_ASPECT_RATIO = 32  # A longer strip is squashed to this ratio when it is scaled.
@@ -72,14 +80,19 @@ def _ycgco_to_rgb(frame: VideoFrame) -> np.ndarray:
     return (np.clip((rgb - black) / span, 0, 1) * 65535).astype(np.uint16)
 
 
+def _substitute_matrix(frame: VideoFrame) -> Colorspace | None:
+    """If the scaler lacks the frame's colour matrix, return the nearest one that it has."""
+    if frame.colorspace not in (_RESERVED, _YCGCO, _CONSTANT_LUMINANCE, *_DERIVED):
+        return None
+    is_bt2020 = frame.color_primaries == ColorPrimaries.BT2020 or frame.colorspace == _CONSTANT_LUMINANCE
+    return Colorspace.BT2020 if is_bt2020 else Colorspace.ITU709
+
+
 def _to_rgb(frame: VideoFrame, width: int | None = None, height: int | None = None) -> np.ndarray:
     """Return the frame as 8-bit RGB of shape [height, width, 3], at its own size if none is given."""
     is_wide = frame.color_primaries == ColorPrimaries.BT2020
     is_sdr = not is_wide and frame.color_trc not in (_PQ, _HLG)
-    matrix = None
-    if frame.colorspace in (_RESERVED, _YCGCO, _CONSTANT_LUMINANCE, *_DERIVED):  # Use the nearest known one.
-        is_bt2020 = is_wide or frame.colorspace == _CONSTANT_LUMINANCE
-        matrix = Colorspace.BT2020 if is_bt2020 else Colorspace.ITU709
+    matrix = _substitute_matrix(frame)
 
     def convert(pixel_format: str, interpolation: int | None) -> VideoFrame:
         return frame.reformat(width, height, pixel_format, matrix, matrix, interpolation, threads=1)
@@ -113,6 +126,10 @@ def upright_picture(frame: VideoFrame, stream: VideoStream, side: int | None = N
     else:
         width, height = (round(side * min(length / min(size), _MAX_ASPECT_RATIO)) for length in size)
         picture = fromarray(_to_rgb(source, width, height))
+    return _turn_upright(picture, frame)
+
+
+def _turn_upright(picture: Image, frame: VideoFrame) -> Image:
     # `frame.side_data` would create a reference cycle that keeps the frame in memory.
     matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
     if matrix is not None:
@@ -122,11 +139,29 @@ def upright_picture(frame: VideoFrame, stream: VideoStream, side: int | None = N
     return picture.rotate(frame.rotation, expand=True)
 
 
-def picture_to_encode(frame: VideoFrame, stream: VideoStream, side: int | None) -> Image:
-    """Return the upright picture for an encoder, shrunk to `side` only if it is much larger than that.
+@dataclass(frozen=True)
+class Frame:
+    """A decoded frame, which each encoder converts as it needs. It is valid until the next one is read."""
 
-    CLIP's features depend on how a small frame's colour is interpolated (the cosine can fall to 0.9), and
-    the stored models were trained on frames that were converted at their own size.
-    """
-    is_large = side is not None and min(frame.width, frame.height) >= _MIN_SHRINK_FACTOR * side
-    return upright_picture(frame, stream, side if is_large else None)
+    decoded: VideoFrame
+    stream: VideoStream
+    time: float  # when it appears, in seconds
+    scaler: VideoReformatter  # All frames of a video share this, since it is slow to set up.
+
+    def picture(self, side: int | None = None) -> Image:
+        """Return the upright picture, with its shorter side shrunk to `side` only if it is much longer.
+
+        CLIP's features depend on how a small frame's colour is interpolated (the cosine can fall to 0.9), and
+        the stored models were trained on frames that were converted at their own size.
+        """
+        frame = self.decoded
+        is_large = side is not None and min(frame.width, frame.height) >= _MIN_SHRINK_FACTOR * side
+        return upright_picture(frame, self.stream, side if is_large else None)
+
+    def grey_square(self, size: int) -> tuple[np.ndarray, float]:
+        """Return the upright frame's brightness, squeezed into a square, and its true width / height."""
+        frame, matrix = self.decoded, _substitute_matrix(self.decoded)
+        grey = self.scaler.reformat(frame, size, size, "gray", matrix, matrix, Interpolation.AREA, threads=1)
+        upright = _turn_upright(fromarray(grey.to_ndarray()), frame).resize((size, size))
+        aspect = float(frame.width * (self.stream.sample_aspect_ratio or 1)) / frame.height
+        return np.asarray(upright), 1 / aspect if frame.rotation % 180 == 90 else aspect

@@ -105,12 +105,12 @@ class Format:
 
 
 FEATURES = Format("features", 2)
-TEXT = Format("text", 3)
+TEXT = Format("text", 4)
 DETECTOR = Format("detector", 2)
 PROJECTION = Format("projection", 1)
-PROBE = Format("probe", 1)
+PROBE = Format("probe", 2)
 PROPOSALS = Format("proposals", 2)
-MODEL = Format("model", 5)
+MODEL = Format("model", 6)
 CHECKPOINT = Format("checkpoint", 1)
 ARRAY = Format("array", 1)  # any single array in a store or cache
 

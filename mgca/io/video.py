@@ -17,6 +17,7 @@ import numpy as np
 from av.container import InputContainer
 from av.video import VideoFrame, VideoStream
 from av.video.frame import PictureType
+from av.video.reformatter import VideoReformatter
 from PIL.Image import Image
 
 from mgca.io.containers import (
@@ -27,7 +28,7 @@ from mgca.io.containers import (
     picture_track,
 )
 from mgca.io.frame_folder import numbered_frames
-from mgca.io.pictures import picture_to_encode
+from mgca.io.pictures import Frame
 from mgca.io.storage import file_digest
 from mgca.io.timeline import MAX_REORDERED_FRAMES, Timeline, read_timeline
 from mgca.resources import usable_threads
@@ -108,10 +109,9 @@ def _decode_needed(
     yield from decoder.decode(None)
 
 
-def _read_sparsely(
-    path: Path, timeline: Timeline, times: np.ndarray, side: int | None, threads: int | None
-) -> Iterator[Image]:
-    """Yield the picture at each time, skipping packets. Stop early at any sign that skipping is unsafe."""
+def _read_sparsely(path: Path, timeline: Timeline, times: np.ndarray, threads: int | None) -> Iterator[Frame]:
+    """Yield the frame at each time, skipping packets. Stop early at any sign that skipping is unsafe."""
+    scaler = VideoReformatter()
     with open_video(path, timeline, threads) as (container, stream), suppress(av.FFmpegError):
         can_restart = timeline.codec in _RESTARTABLE_CODECS or stream.codec_context.codec.intra_only
         if not timeline.exact or not can_restart:
@@ -127,18 +127,16 @@ def _read_sparsely(
             if frame.pts == wanted[0]:
                 if key_frames[frame.pts] not in intra_frames:  # With intra refresh, key frames are partial.
                     return
-                picture = picture_to_encode(frame, stream, side)
                 while wanted and wanted[0] == frame.pts:
                     wanted.popleft()
-                    yield picture
+                    yield Frame(frame, stream, float(timeline.times[frame.pts]), scaler)
                 if not wanted:
                     return
 
 
-def _read_densely(
-    path: Path, timeline: Timeline, times: np.ndarray, side: int | None, threads: int | None
-) -> Iterator[Image]:
-    """Yield the picture at each time, decoding every frame up to the last of them."""
+def _read_densely(path: Path, timeline: Timeline, times: np.ndarray, threads: int | None) -> Iterator[Frame]:
+    """Yield the frame at each time, decoding every frame up to the last of them."""
+    scaler = VideoReformatter()
     with open_video(path, timeline, threads) as (container, stream):
         frames = timed_frames(container, stream, timeline)
         current, upcoming = next(frames, None), next(frames, None)
@@ -147,17 +145,45 @@ def _read_densely(
         for time in times:
             while upcoming is not None and upcoming[0] <= time:
                 current, upcoming = upcoming, next(frames, None)
-            yield picture_to_encode(current[1], stream, side)
+            yield Frame(current[1], stream, current[0], scaler)
+
+
+@contextmanager
+def _open_picture(path: Path, time: float = 0) -> Iterator[Frame]:
+    with open_container(path) as container:
+        stream = picture_track(path, container)
+        stream.thread_count = 1
+        decoded = next(container.decode(stream), None)
+        if decoded is None:
+            raise no_frames_error(path)
+        yield Frame(decoded, stream, time, VideoReformatter())
 
 
 def read_picture(path: Path, side: int | None = None) -> Image:
     """Read one picture from a folder of frames."""
-    with open_container(path) as container:
-        stream = picture_track(path, container)
-        stream.thread_count = 1
-        for frame in container.decode(stream):
-            return picture_to_encode(frame, stream, side)
-    raise no_frames_error(path)
+    with _open_picture(path) as frame:
+        return frame.picture(side)
+
+
+def read_frames(
+    path: Path, times: Sequence[float], threads: int | None = None, duration: float | None = None
+) -> Iterator[Frame]:
+    """Yield the frame that is on screen at each of the ascending `times`.
+
+    Frames without timestamps are spread over `duration`.
+    """
+    timeline, wanted = read_timeline(path, duration=duration), np.add(times, _EPSILON)
+    if timeline.files:
+        for index, repeats in groupby(timeline.on_screen(wanted).tolist()):
+            with _open_picture(path / timeline.files[index], float(timeline.times[index])) as frame:
+                yield from (frame for _ in repeats)
+    elif len(wanted):
+        done = 0
+        for frame in _read_sparsely(path, timeline, wanted, threads):
+            done += 1
+            yield frame
+        if done < len(wanted):
+            yield from _read_densely(path, timeline, wanted[done:], threads)
 
 
 def frames_at(
@@ -167,22 +193,8 @@ def frames_at(
     threads: int | None = None,
     duration: float | None = None,
 ) -> Iterator[Image]:
-    """Yield the upright picture that is on screen at each of the ascending `times`.
-
-    `side` is the length in pixels that the caller needs of the shorter side, to which large frames are
-    shrunk. Frames without timestamps are spread over `duration`.
-    """
-    timeline, wanted = read_timeline(path, duration=duration), np.add(times, _EPSILON)
-    if timeline.files:
-        for index, repeats in groupby(timeline.on_screen(wanted).tolist()):
-            yield from [read_picture(path / timeline.files[index], side)] * len(list(repeats))
-    elif len(wanted):
-        done = 0
-        for picture in _read_sparsely(path, timeline, wanted, side, threads):
-            done += 1
-            yield picture
-        if done < len(wanted):
-            yield from _read_densely(path, timeline, wanted[done:], side, threads)
+    """Like `read_frames`, but yield upright pictures. The caller needs `side` pixels of the shorter side."""
+    return (frame.picture(side) for frame in read_frames(path, times, threads, duration))
 
 
 def decode_all(path: Path) -> int:
@@ -191,7 +203,7 @@ def decode_all(path: Path) -> int:
     for name in timeline.files:
         read_picture(path / name, side=2)
     if not timeline.files:
-        next(_read_densely(path, timeline, np.array([np.inf]), side=2, threads=None))
+        next(_read_densely(path, timeline, np.array([np.inf]), threads=None))
     return int(timeline.shown.sum())
 
 

@@ -1,69 +1,127 @@
-"""The probe is a linear classifier of the base classes on image features, with statistics of the labels.
+"""The probe is a linear classifier of time steps. It needs only a few instances of each class.
 
-The decoder `fusion` uses it, and mgca/training/probe.py fits it.
+The scorer uses it for a model's classes and for `--examples`. mgca/training/probe.py fits it.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from mgca.features.spans import CONTEXT, Track, change_by_step, in_blocks
+from mgca.features.spans import Spans, row_blocks
 from mgca.features.streams import Stream
+from mgca.io.clock import Clock
 from mgca.io.storage import PROBE, Arrays
 
-_CHANGE_SECONDS = 0.75  # Change is measured over this long on either side of a frame.
-_STORED_NAMES = {"mean_features": "looks", "speed_contrast": "stir"}  # Files use these names for two fields.
-PARTS = 4  # A frame's descriptor has this many parts.
+PARTS = 4  # A step's descriptor has this many parts.
+PHASES = 5  # An instance has three thirds and two flanks.
+IS_INSIDE = np.array([1, 1, 1, 1, 0, 0], np.float32)[:, None]  # for the whole instance and each phase
+SCENE_SECONDS = 15  # The scene is the mean of this long on either side of a step.
+_CHANGE_STEPS = 3  # Change is measured over this many steps on either side.
+_BASE_RATE = 4  # Without motion features, those steps are counted at this rate.
+_STEPS_PER_BLOCK = 1024
+# A probe of version 1 gives every flank this score, which makes up for the evidence that it lacks.
+_UNKNOWN_FLANK = 2.9
+TYPICAL_SPREAD = 0.4  # The logarithm of an instance's length usually varies by this much within a class.
 
 
-def _describe(image: Stream, project: Callable[[int, np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
-    """Yield the frames' descriptors in batches [steps, PARTS, width].
+def phases(spans: Spans, period: float) -> list[Spans]:
+    return [*spans.thirds(), *spans.flanks(np.maximum(spans.length / 3, period))]
 
-    The parts are the scene's mean, the frame minus that mean, and the signed and absolute change.
-    Averaging over time is linear, so `project(part, values)` can apply weights first, which is faster.
+
+def _moving_mean(sums: np.ndarray, rows: np.ndarray, first: int, stop: int) -> np.ndarray:
+    """Given cumulative `sums`, average the steps from each row + `first` up to that row + `stop`."""
+    low = (rows + first).clip(0, len(sums) - 2)
+    high = (rows + stop).clip(low + 1, len(sums) - 1)
+    return (sums[high] - sums[low]) / (high - low).astype(np.float32)[:, None]
+
+
+def _cumulative(values: np.ndarray) -> np.ndarray:
+    sums = np.zeros((len(values) + 1, values.shape[1]), np.float32)
+    for row, step in enumerate(values):  # On wide rows this is several times faster than np.cumsum.
+        np.add(sums[row], step, out=sums[row + 1])
+    return sums
+
+
+def describe(image: Stream, duration: float, rate: float | None) -> Iterator[tuple[Spans, np.ndarray]]:
+    """Yield blocks of steps with their descriptors [steps, PARTS, D]. With a `rate`, D includes motion.
+
+    The parts are the scene, the step minus the scene, the change across the step, and the amount of change.
     """
-    period = image.clock.period
-    scene, reach = CONTEXT / period, max(1, _CHANGE_SECONDS / period)
+    clock, count = image.timing(rate, duration)
+    streams = [image, image.motion] if rate and image.motion else [image]
+    scene_steps = round(SCENE_SECONDS / clock.period)
+    reach = _CHANGE_STEPS if rate else max(1, round(_CHANGE_STEPS / _BASE_RATE / clock.period))
+    lag, half = max(1, round(1 / _BASE_RATE / clock.period)), reach * 2 // 3
+    for block in row_blocks(count, _STEPS_PER_BLOCK):
+        near = slice(max(0, block.start - scene_steps - lag), min(count, block.stop + scene_steps + lag))
+        values = np.hstack([stream.resampled(clock, near) for stream in streams])
+        steps, rows = np.arange(len(values)), np.arange(block.start, block.stop) - near.start
+        earlier, later = values[(steps - lag).clip(min=0)], values[(steps + lag).clip(max=len(steps) - 1)]
+        sums, changes = _cumulative(values), _cumulative(np.abs(values - earlier) + np.abs(later - values))
+        parts = np.empty((len(rows), PARTS, values.shape[1]), np.float32)
+        parts[:, 0] = _moving_mean(sums, rows, -scene_steps, scene_steps + 1)
+        parts[:, 1] = values[rows] - parts[:, 0]
+        parts[:, 2] = _moving_mean(sums, rows, 1, reach + 1) - _moving_mean(sums, rows, -reach, 0)
+        parts[:, 3] = _moving_mean(changes, rows, -half, half + 1) / 2
+        times = clock.seconds(rows + near.start)
+        yield Spans(times, times).widened(clock.period / 2), parts
 
-    def describe(values: np.ndarray) -> np.ndarray:
-        frames, track = project(1, values), Track(project(2, values))
-        parts = [
-            Track(project(0, values)).around(-scene, scene),
-            frames - Track(frames).around(-scene, scene),
-            track.around(0.5, reach + 0.5) - track.around(-reach - 0.5, -0.5),
-            Track(project(3, change_by_step(values, period))).around(-reach * 2 / 3, reach * 2 / 3),
-        ]
-        return np.stack(parts, axis=1)
 
-    return in_blocks(describe, image.values, int(max(scene, 2 * reach)) + 2)
+def by_stream(values: np.ndarray, image_width: int) -> list[np.ndarray]:
+    """Split the last axis into views of the image features and of the motion features, which may be empty."""
+    return np.split(values, [image_width], axis=-1)
 
 
-def descriptors(image: Stream) -> Iterator[np.ndarray]:
-    """Yield the frames' descriptors in batches [steps, PARTS × D]."""
-    return (rows.reshape(len(rows), -1) for rows in _describe(image, lambda _, values: values))
+def squared_norms(parts: np.ndarray, image_width: int) -> np.ndarray:
+    """Return [steps, PARTS, 2], for the image features and for the motion features."""
+    return np.dstack([np.einsum("spd,spd->sp", half, half) for half in by_stream(parts, image_width)])
+
+
+def damp(parts: np.ndarray, image_width: int, damping: np.ndarray) -> np.ndarray:
+    """Shrink long descriptors in place, so that a few violent steps do not dominate. Return them as rows."""
+    factors = (1 + damping * squared_norms(parts, image_width)) ** -0.5
+    for index, half in enumerate(by_stream(parts, image_width)):
+        half *= factors[..., index, None]
+    return parts.reshape(len(parts), -1)
 
 
 @dataclass(frozen=True)
 class Probe:
-    """A linear discriminant for each base class against all frames, and statistics of the training labels."""
+    """Linear discriminants of each class, and of each of its phases, against all steps.
 
-    weights: np.ndarray  # [PARTS × D, base classes]
-    bias: np.ndarray  # [base classes], chosen so that the mean training frame scores 0
-    typical: np.ndarray  # [base classes], the mean score of the class's own frames
-    mean_features: np.ndarray  # [base classes + 1, D], the mean frame of each class, and then of all frames
-    log_seconds: np.ndarray  # [base classes], the mean logarithm of an instance's length
-    exclusive: np.ndarray  # [1], the share of labelled frames that have exactly one label
-    adjoining: np.ndarray  # [1], the share of instances that end where another begins
-    speed_contrast: np.ndarray  # [1], the mean log speed inside an instance, minus that just outside it
+    Each gives the training steps a mean of 0 and a standard deviation of 1.
+    """
+
+    weights: np.ndarray  # [PARTS × D, 1 + PHASES, classes], for the whole instance and then for each phase
+    bias: np.ndarray  # [1 + PHASES, classes]
+    damping: np.ndarray  # [PARTS, 2]
+    log_seconds: np.ndarray  # [classes], the mean logarithm of an instance's length
+    log_spread: np.ndarray  # [classes], its standard deviation
+    exclusive: np.ndarray  # [1], the share of labelled time that has exactly one label
+    adjoining: np.ndarray  # [1], the share of instances that start where another ends
+    motion_rate: np.ndarray  # [1], the steps a second; 0 if the probe reads only the image features
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Probe":
-        return cls(*(arrays[_STORED_NAMES.get(field.name, field.name)] for field in fields(cls)))
+        if "typical" not in arrays:
+            return cls(**arrays)
+        # Version 1 has no phases, motion or damping. Its `typical` scores are about its scores' variances.
+        scale = arrays["typical"].clip(min=1e-12) ** -0.5
+        return cls(
+            weights=(arrays["weights"] * scale)[:, None] * IS_INSIDE,
+            bias=arrays["bias"] * scale * IS_INSIDE + _UNKNOWN_FLANK * (1 - IS_INSIDE),
+            damping=np.zeros((PARTS, 2), np.float32),
+            log_seconds=arrays["log_seconds"],
+            log_spread=np.full_like(scale, TYPICAL_SPREAD),
+            exclusive=arrays["exclusive"],
+            adjoining=arrays["adjoining"],
+            motion_rate=np.zeros(1),
+        )
 
     def arrays(self) -> Arrays:
-        return {_STORED_NAMES.get(name, name): array for name, array in vars(self).items()}
+        return vars(self)
 
     @classmethod
     def load(cls, path: Path) -> "Probe":
@@ -72,16 +130,17 @@ class Probe:
     def save(self, path: Path) -> None:
         PROBE.save(path, self.arrays())
 
-    def _score_batches(self, image: Stream, columns: np.ndarray | slice) -> Iterator[np.ndarray]:
-        weights = np.split(self.weights[:, columns], PARTS)
-        for parts in _describe(image, lambda part, values: values @ weights[part]):
-            yield parts.sum(axis=1) + self.bias[columns]
+    @property
+    def rate(self) -> float | None:
+        return self.motion_rate.item() or None
 
-    def scores(self, image: Stream, columns: np.ndarray) -> np.ndarray:
-        """Return each frame's scores [T, columns] for these base classes."""
-        return np.concatenate(list(self._score_batches(image, columns)))
-
-    def normalizer(self, image: Stream) -> np.ndarray:
-        """Return the logsumexp [T, 1] of all classes' log-likelihood ratios, with a 0 for the background."""
-        ratios = (scores - self.typical / 2 for scores in self._score_batches(image, slice(None)))
-        return np.concatenate([np.logaddexp.reduce(batch, axis=1, initial=0) for batch in ratios])[:, None]
+    def scores(self, image: Stream, duration: float) -> tuple[np.ndarray, Clock]:
+        """Return each step's scores [steps, 1 + PHASES, classes] in float16, and the steps' clock."""
+        weights, width = self.weights.reshape(len(self.weights), -1), image.values.shape[1]
+        blocks = [
+            (damp(parts, width, self.damping) @ weights + self.bias.ravel())
+            .clip(-1e3, 1e3)
+            .astype(np.float16)
+            for _, parts in describe(image, duration, self.rate)
+        ]
+        return np.concatenate(blocks).reshape(-1, *self.bias.shape), image.timing(self.rate, duration)[0]

@@ -1,7 +1,7 @@
 """Decodes stored proposals into detections on each split's test videos."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -10,7 +10,7 @@ import numpy as np
 
 from mgca.config.settings import Task
 from mgca.config.tables import Setup
-from mgca.data.dataset import Dataset, Video
+from mgca.data.dataset import Dataset, true_segments
 from mgca.data.splits import Split, load_splits
 from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
@@ -26,16 +26,6 @@ from mgca.segments import Segments
 
 Result = TypeVar("Result")
 _VIDEOS_AT_ONCE = 64  # This bounds the memory that image features take.
-
-
-def true_segments(videos: Sequence[Video], classes: Sequence[str]) -> Segments:
-    labels = {name: index for index, name in enumerate(classes)}
-    rows = [
-        (index, labels[instance.label], instance.start, instance.end, 1.0)
-        for index, video in enumerate(videos)
-        for instance in video.instances
-    ]
-    return Segments.from_rows(rows)
 
 
 class Evaluator:

@@ -70,7 +70,8 @@ class DetectorTraining:
         return self.model.schedule.epochs
 
     def inputs(self) -> object:
-        model, data = self.model, self.training_set.fingerprint("video")
+        model = self.model
+        data = self.training_set.fingerprint("video", with_motion=bool(model.network.motion_rate))
         return model.network, model.schedule, model.supervision, model.seed, data
 
     def make(self, target: Path, worker: Worker) -> None:

@@ -25,14 +25,14 @@ TOP_CLASSES = 3  # A proposal keeps this many of its likeliest base classes.
 CHUNK_STEPS = 8192  # This must be a multiple of every level's stride.
 
 
-def _propose_in_chunk(detector: MGCANet, features: Stream, video: int, chunk: range) -> Proposals:
+def _propose_in_chunk(
+    detector: MGCANet, features: Stream, duration: float, video: int, chunk: range
+) -> Proposals:
     """Return the proposals of the positions in `chunk`. The network also sees all that can reach them."""
     network = detector.network
     reach = (network.window // 2 + 4) * 2**network.levels
     first = max(0, chunk.start - reach)
-    context = features[first : chunk.stop + reach]
-    if network.change_gain and not network.resize_steps:  # Resized features have their change already.
-        context = context.with_change(network.change_gain)
+    context = features.for_network(network, duration, slice(first, chunk.stop + reach))
     with fast_precision(detector.device, network.bf16):
         outputs = detector(
             pack([torch.from_numpy(context.values).to(detector.device)], network.levels, first)
@@ -47,7 +47,7 @@ def _propose_in_chunk(detector: MGCANet, features: Stream, video: int, chunk: ra
     no_head = outputs.distances[:, :0]
     classes = no_head if outputs.classes is None else outputs.classes
     top = classes.sigmoid().topk(min(TOP_CLASSES, classes.shape[1]), dim=1)
-    start, end = (features.clock.seconds(column(bound)) for bound in outputs.segments())
+    start, end = (context.clock.seconds(column(bound) - first) for bound in outputs.segments())
     return Proposals(
         video=np.full(len(start), video),
         start=start,
@@ -69,13 +69,14 @@ def propose(
     A long video goes through the network in chunks, which saves memory and gives the same result.
     """
     network = detector.network
-    if network.resize_steps:
-        features = features.for_network(network, duration)
-    steps = len(features.values)
-    # Global attention and a researcher's own parts may reach any distance, so they get the video whole.
-    size = steps if network.global_last_level or any(find_parts(network)) else CHUNK_STEPS
+    steps = network.resize_steps or features.timing(network.motion_rate, duration)[1]
+    # Resizing, global attention and a researcher's own parts may reach any distance, so they get it whole.
+    is_whole = network.resize_steps or network.global_last_level or any(find_parts(network))
+    size = steps if is_whole else CHUNK_STEPS
     chunks = [range(first, first + size) for first in range(0, steps, size)]
-    proposals = Proposals.join([_propose_in_chunk(detector, features, video, chunk) for chunk in chunks])
+    proposals = Proposals.join(
+        [_propose_in_chunk(detector, features, duration, video, chunk) for chunk in chunks]
+    )
     if not all(np.isfinite(column).all() for column in proposals.columns().values()):
         raise InputError(
             f"The detector's outputs for {name} are not finite. Check that its features have the same scale "
@@ -99,7 +100,8 @@ class Inference:
     def inputs(self) -> object:
         # The network's settings name a researcher's own parts, so that an edit to their code counts too.
         network = Network(**DETECTOR.metadata(self.detector)["network"])
-        return file_digest(self.detector), network, self.store.fingerprint(self.videos, "video")
+        features = self.store.fingerprint(self.videos, "video", with_motion=bool(network.motion_rate))
+        return file_digest(self.detector), network, features
 
     def make(self, target: Path, worker: Worker) -> None:
         detector = load_detector(self.detector, self.store.signatures["video"], worker.device)

@@ -1,22 +1,47 @@
-"""Fits the probe in closed form, in one pass over the image features of the training videos."""
+"""Fits the probe in closed form, in two passes over the features of the labelled videos."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from mgca.features.spans import Spans, Track, log_speed
+from mgca.data.dataset import true_segments
+from mgca.data.step_rate import step_rate
+from mgca.features.spans import Spans
 from mgca.features.streams import Stream
-from mgca.model.probe import PARTS, Probe, descriptors
+from mgca.io.clock import Clock
+from mgca.model.probe import (
+    IS_INSIDE,
+    PARTS,
+    PHASES,
+    SCENE_SECONDS,
+    TYPICAL_SPREAD,
+    Probe,
+    by_stream,
+    damp,
+    describe,
+    phases,
+    squared_norms,
+)
 from mgca.run.job import Worker
 from mgca.segments import Segments
 from mgca.training.training_set import TrainingSet
 
-_RIDGE = 2  # The ridge is this multiple of the mean variance of each part of the descriptor.
-_SHRINKAGE = 3  # The weights of a class with this many instances are halved.
-_ADJOINING_SECONDS = 0.5  # An instance adjoins another that starts this close to its end.
-_SAMPLE_SECONDS = 0.5  # The covariance is estimated from frames that are this far apart.
+# The ridge is a multiple of each part's variance: a minimum, plus these divided by the number of instances.
+_MIN_RIDGE, _IMAGE_RIDGE, _MOTION_RIDGE = 2, 2000, 300
+_SCENE_RIDGE_FACTOR = 5  # A few instances show few scenes, so the scene is trusted less.
+_DAMPING = 2  # A descriptor of the usual length is divided by the root of 1 plus this.
+_FADING = 0.25  # The mean of the examples is averaged with this many classes' worth of zeros.
+_ADJOINING_SECONDS = 0.5
+_PRIOR_INSTANCES = 3  # The typical spread of lengths counts as much as this many instances.
+
+
+class LabelledVideo(NamedTuple):
+    image: Stream
+    duration: float
+    truth: Segments
 
 
 class _Moments:
@@ -41,69 +66,127 @@ class _Moments:
     def mean_and_covariance(self) -> tuple[np.ndarray, np.ndarray]:
         self._flush()
         mean = self._sum / self._count
-        return mean, self._products / self._count - np.outer(mean, mean)
+        covariance = self._products / self._count - np.outer(mean, mean)
+        return mean.astype(np.float32), covariance.astype(np.float32)
 
 
-def _frame_labels(image: Stream, truth: Segments, classes: int) -> np.ndarray:
-    """Return multi-hot labels [T, classes]. An instance that lies between two steps labels the nearer one."""
-    steps = len(image.values)
-    start, end = image.clock.steps(truth.start), image.clock.steps(truth.end)
-    middle = np.rint((start + end) / 2).clip(0, steps - 1)
-    firsts, lasts = np.minimum(np.ceil(start), middle).clip(0), np.maximum(np.floor(end), middle)
-    labels = np.zeros((steps, classes), dtype=np.float32)
-    for label, first, last in zip(truth.label, firsts.astype(int), lasts.astype(int), strict=True):
-        labels[first : last + 1, label] = 1
-    return labels
+def _phase_weights(truth: Segments, steps: Spans, classes: int) -> np.ndarray:
+    """Return [PHASES × classes, steps]: each phase's share of each step, summed over instances."""
+    period = steps.length[0]
+    near = Spans(truth.start, truth.end).widened(truth.end - truth.start + period)
+    truth = truth[(near.start < steps.end[-1]) & (near.end > steps.start[0])]
+    is_member = np.arange(classes)[:, None] == truth.label
+    weights = []
+    for phase in phases(Spans(truth.start, truth.end), period):
+        overlap = np.minimum(phase.end[:, None], steps.end) - np.maximum(phase.start[:, None], steps.start)
+        weights.append(is_member @ (overlap.clip(min=0) / phase.length[:, None]))
+    return np.concatenate(weights).astype(np.float32)
+
+
+def _seconds_with_labels(truth: Segments) -> np.ndarray:
+    """Return how many seconds have exactly one label, and how many have any."""
+    times = np.concatenate([truth.start, truth.end])
+    order = np.argsort(times)
+    labels, seconds = np.repeat([1, -1], len(truth))[order].cumsum()[:-1], np.diff(times[order])
+    return np.array([seconds[labels == 1].sum(), seconds[labels > 0].sum()])
 
 
 def _count_adjoining(truth: Segments) -> int:
-    """Count the instances that end where another begins."""
-    earliest, latest = truth.end - _ADJOINING_SECONDS, truth.end + _ADJOINING_SECONDS
-    first, stop = np.searchsorted(np.sort(truth.start), [earliest, latest])
-    counts_itself = truth.start >= earliest
-    return int((stop - first > counts_itself).sum())
+    ends = np.sort(truth.end)
+    before, after = np.searchsorted(
+        ends, [truth.start - _ADJOINING_SECONDS, truth.start + _ADJOINING_SECONDS]
+    )
+    is_own_end = truth.end < truth.start + _ADJOINING_SECONDS
+    return int((after - before > is_own_end).sum())
 
 
-def fit_probe(videos: Iterable[tuple[Stream, Segments]], classes: int) -> Probe:
-    """Fit a probe to each video's image features and true instances. It holds one video at a time."""
-    moments, class_sums = _Moments(), np.zeros(1)
-    frames, instances, log_seconds = np.zeros((3, classes))
-    single_label = any_label = adjoining = speed_contrast = 0
-    for image, truth in videos:
-        labels, clock = _frame_labels(image, truth, classes), image.clock
-        first = 0
-        for rows in descriptors(image):
-            class_sums = class_sums + labels[first : first + len(rows)].T @ rows
-            moments.add(rows[:: max(1, round(_SAMPLE_SECONDS / clock.period))])
-            first += len(rows)
-        frames += labels.sum(axis=0)
-        instances += np.bincount(truth.label, minlength=classes)
-        log_seconds += np.bincount(truth.label, np.log((truth.end - truth.start).clip(0.1)), classes)
-        single_label += (labels.sum(axis=1) == 1).sum()
-        any_label += labels.any(axis=1).sum()
-        adjoining += _count_adjoining(truth)
-        spans = Spans(clock.steps(truth.start) + 0.5, clock.steps(truth.end) + 0.5)
-        speed_contrast += Track(log_speed(image.values, clock.period)).over_flanks(spans, clock.period).sum()
+def _ridge(variances: np.ndarray, image_width: int, instances: int) -> np.ndarray:
+    ridge = variances.reshape(PARTS, -1).copy()
+    distrust = np.array([_SCENE_RIDGE_FACTOR, 1, 1, 1])[:, None] / instances
+    for half, strength in zip(by_stream(ridge, image_width), (_IMAGE_RIDGE, _MOTION_RIDGE), strict=True):
+        if half.size:
+            half[:] = half.mean(axis=1, keepdims=True).clip(min=1e-7) * (_MIN_RIDGE + strength * distrust)
+    return ridge.ravel()
 
+
+def fit_probe(videos: Callable[[], Iterable[LabelledVideo]], classes: int, rate: float | None) -> Probe:
+    """Fit a probe that reads motion at `rate`. It calls `videos` twice, and holds one video at a time."""
+    norms, steps, truths = np.zeros((PARTS, 2)), 0, []
+    for image, duration, truth in videos():
+        width = image.values.shape[1]
+        truths.append(truth)
+        for _, parts in describe(image, duration, rate):
+            norms += squared_norms(parts, width).sum(axis=0)
+            steps += len(parts)
+    damping = (_DAMPING * steps / norms.clip(min=1e-6 * steps)).astype(np.float32)
+    damping[0] = 0  # The scene is not damped.
+
+    moments, totals = _Moments(), np.zeros((PHASES * classes, 1))
+    sums = np.zeros((PHASES * classes, parts[0].size))
+    for image, duration, truth in videos():
+        for spans, parts in describe(image, duration, rate):
+            rows, shares = damp(parts, width, damping), _phase_weights(truth, spans, classes)
+            moments.add(rows[::2])  # Adjacent steps are alike, so half of them are enough.
+            used = shares.any(axis=1)
+            sums[used] += shares[used] @ rows
+            totals += shares.sum(axis=1, keepdims=True)
+
+    everything = Segments.join(truths)
     mean, covariance = moments.mean_and_covariance()
-    variance = covariance.diagonal().reshape(PARTS, -1).mean(axis=1).clip(min=1e-6)
-    covariance += np.diag(_RIDGE * variance.repeat(len(mean) // PARTS))
-    class_means = class_sums / frames.clip(min=1)[:, None]
-    shifts = (class_means - mean).T
-    weights = np.linalg.solve(covariance, shifts) * instances / (instances + _SHRINKAGE)
-    means = np.vstack([class_means, mean]).reshape(classes + 1, PARTS, -1)
-    fitted = {
-        "weights": weights,
-        "bias": -mean @ weights,
-        "typical": (weights * shifts).sum(axis=0),
-        # A frame is its scene plus its difference from the scene.
-        "mean_features": means[:, 0] + means[:, 1],
-        "log_seconds": log_seconds / instances.clip(min=1),
-        "exclusive": [single_label / max(1, any_label)],
-        "adjoining": [adjoining / max(1, instances.sum())],
-        "speed_contrast": [speed_contrast / max(1, instances.sum())],
-    }
-    return Probe(**{name: np.asarray(value, dtype=np.float32) for name, value in fitted.items()})
+    shifts = ((sums - totals * mean) / totals.clip(min=1e-6)).reshape(PHASES, classes, -1)
+    shifts = np.concatenate([shifts[:3].mean(axis=0), *shifts]).T.astype(np.float32)
+    ridge = _ridge(covariance.diagonal(), width, len(everything))
+    weights = np.linalg.solve(covariance + np.diag(ridge), shifts)
+    weights /= np.sqrt((weights * (covariance @ weights)).sum(axis=0).clip(min=1e-12))
+    # The thirds read the scene as the whole does, and the flanks ignore it, so a new scene favours no phase.
+    scene = weights.reshape(PARTS, -1, 1 + PHASES, classes)[0]
+    scene[:] = scene[:, :1] * IS_INSIDE
+
+    label, log_lengths = everything.label, np.log(everything.end - everything.start)
+    counts = np.bincount(label, minlength=classes).clip(min=1)
+    log_seconds = np.bincount(label, log_lengths, classes) / counts
+    squares = np.bincount(label, (log_lengths - log_seconds[label]) ** 2, classes)
+    variance = (squares + _PRIOR_INSTANCES * TYPICAL_SPREAD**2) / (counts - 1 + _PRIOR_INSTANCES)
+    single_label, any_label = np.sum([_seconds_with_labels(truth) for truth in truths], axis=0)
+    return Probe(
+        weights=weights.reshape(-1, 1 + PHASES, classes),
+        bias=(-mean @ weights).reshape(1 + PHASES, classes),
+        damping=damping,
+        log_seconds=log_seconds,
+        log_spread=np.sqrt(variance),
+        exclusive=np.array([single_label / any_label]),
+        adjoining=np.array([sum(map(_count_adjoining, truths)) / len(everything)]),
+        motion_rate=np.array([rate or 0.0]),
+    )
+
+
+def _padded(stream: Stream, filler: np.ndarray) -> Stream:
+    """Put `filler` before and after the stream, for as long as a scene lasts."""
+    rows = np.tile(filler.astype(stream.values.dtype), (round(SCENE_SECONDS / stream.clock.period), 1))
+    offset = stream.clock.offset + SCENE_SECONDS - len(rows) * stream.clock.period
+    return Stream(np.vstack([rows, stream.values, rows]), Clock(offset, stream.clock.period))
+
+
+def fit_probe_to_examples(
+    videos: Callable[[], Iterable[LabelledVideo]], classes: int, rate: float | None
+) -> Probe:
+    """Like `fit_probe`, but a video may be a clip of one action, with no surroundings to compare it with.
+
+    Such a clip is put between still stretches of a faded mean of all the examples.
+    """
+    means = [video.image.values.mean(axis=0) for video in videos()]
+    still_picture = np.mean(means, axis=0) * classes / (classes + _FADING)
+
+    def with_surroundings() -> Iterator[LabelledVideo]:
+        for image, duration, truth in videos():
+            if (truth.end - truth.start).max(initial=0) >= duration - image.clock.period:
+                motion = image.motion and _padded(image.motion, np.zeros(image.motion.values.shape[1]))
+                image = replace(_padded(image, still_picture), motion=motion)
+                duration += 2 * SCENE_SECONDS
+                truth = replace(truth, start=truth.start + SCENE_SECONDS, end=truth.end + SCENE_SECONDS)
+            yield LabelledVideo(image, duration, truth)
+
+    return fit_probe(with_surroundings, classes, rate)
 
 
 @dataclass(frozen=True)
@@ -114,16 +197,15 @@ class ProbeFitting:
     ticks: int = 1
 
     def inputs(self) -> object:
-        return self.training_set.fingerprint("image")
+        return self.training_set.fingerprint("image", with_motion=True)
 
-    def _videos(self) -> Iterator[tuple[Stream, Segments]]:
-        label = {name: index for index, name in enumerate(self.training_set.classes)}
-        for video in (*self.training_set.videos, *self.training_set.background):
-            rows = [
-                (0, label[instance.label], instance.start, instance.end, 1.0) for instance in video.instances
-            ]
-            yield self.training_set.store.image(video), Segments.from_rows(rows)
+    def _videos(self) -> Iterator[LabelledVideo]:
+        data = self.training_set
+        for video in (*data.videos, *data.background):
+            yield LabelledVideo(data.store.image(video), video.duration, true_segments([video], data.classes))
 
     def make(self, target: Path, worker: Worker) -> None:
-        fit_probe(self._videos(), len(self.training_set.classes)).save(target)
+        data = self.training_set
+        rate = step_rate(data.instances, data.store.motion_fps)
+        fit_probe(self._videos, len(data.classes), rate).save(target)
         worker.tick()

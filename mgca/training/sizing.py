@@ -1,14 +1,15 @@
-"""Chooses `crop_steps`, `levels` and `epochs` from the training labels, where they are set to `auto`."""
+"""Chooses `motion_rate`, `crop_steps`, `levels` and `epochs` from the labels, where they are `auto`."""
 
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
 from mgca.config.settings import Model
 from mgca.data.dataset import Video
+from mgca.data.step_rate import step_rate
 from mgca.training.training_set import TrainingSet
 
 MAX_CROP_STEPS = 8192
@@ -16,11 +17,29 @@ MAX_STRIDES = 16  # The longest instance may span this many strides of the last 
 MIN_TRAINING_STEPS = 400
 
 
+def _period(model: Model, training_set: TrainingSet, video: Video) -> float:
+    """Return the seconds of one step of the detector's input."""
+    network = model.network
+    if network.resize_steps:
+        return video.duration / network.resize_steps
+    return 1 / network.motion_rate if network.motion_rate else training_set.store.clock(video).period
+
+
+def _choose_motion_rate(model: Model, training_set: TrainingSet) -> Model:
+    """A dataset with no motion features is read at the rate of its video features."""
+    rate, motion_fps = model.network.motion_rate, training_set.store.motion_fps
+    if "motion_rate" in model.auto or not motion_fps:
+        rate = step_rate(training_set.instances, motion_fps)
+        if rate:  # Video features that are faster still are not slowed down.
+            rate = max(rate, round(1 / training_set.store.clock(training_set.videos[0]).period, 6))
+    return model.model_copy(update={"network": model.network.model_copy(update={"motion_rate": rate})})
+
+
 def _longest_instance(model: Model, training_set: TrainingSet) -> float:
     """Return its length in steps."""
-    resize_steps, lengths = model.network.resize_steps, []
+    lengths = []
     for video in training_set.videos:
-        period = video.duration / resize_steps if resize_steps else training_set.store.clock(video).period
+        period = _period(model, training_set, video)
         lengths += [(instance.end - instance.start) / period for instance in video.instances]
     return max(lengths)
 
@@ -57,8 +76,8 @@ def _split_into_clips(model: Model, training_set: TrainingSet) -> TrainingSet:
     """An epoch takes one crop of each video, so a long recording must count as many clips."""
     clips = [*training_set.videos, *training_set.background]
     if not model.network.resize_steps:
-        crop, store = model.supervision.crop_steps, training_set.store
-        clips = [clip for video in clips for clip in _split_video(video, crop * store.clock(video).period)]
+        seconds = [model.supervision.crop_steps * _period(model, training_set, video) for video in clips]
+        clips = list(chain.from_iterable(map(_split_video, clips, seconds)))
     labelled = [clip for clip in clips if clip.instances]
     background = [clip for clip in clips if not clip.instances and training_set.all_base]
     return replace(training_set, videos=labelled, background=background, balanced=True)
@@ -70,6 +89,7 @@ def _batches_per_epoch(model: Model, training_set: TrainingSet) -> int:
 
 def resolve_auto(model: Model, training_set: TrainingSet) -> tuple[Model, TrainingSet]:
     """Return the model with a number in place of each `auto`, and the training set that goes with it."""
+    model = _choose_motion_rate(model, training_set)
     if model.auto:
         model = _choose_crop_and_levels(model, training_set)
     if "epochs" in model.auto:
@@ -83,7 +103,8 @@ def resolve_auto(model: Model, training_set: TrainingSet) -> tuple[Model, Traini
 
 def print_sizes(trainings: Collection[tuple[Model, TrainingSet]]) -> None:
     """Print each size as a number, or as a range where the trainings differ."""
-    sizes = {
+    sizes: dict[str, list[float]] = {
+        "motion_rate": [model.network.motion_rate for model, _ in trainings if model.network.motion_rate],
         "crop_steps": [model.supervision.crop_steps for model, _ in trainings],
         "levels": [model.network.levels for model, _ in trainings],
         "epochs": [model.schedule.epochs for model, _ in trainings],
@@ -94,6 +115,7 @@ def print_sizes(trainings: Collection[tuple[Model, TrainingSet]]) -> None:
     }
     phrases = []
     for name, values in sizes.items():
-        low, high = min(values), max(values)
-        phrases.append(f"{name} {low}" if low == high else f"{name} {low} to {high}")
+        if values:
+            low, high = min(values), max(values)
+            phrases.append(f"{name} {low:g}" if low == high else f"{name} {low:g} to {high:g}")
     print(f"For these training instances: {', '.join(phrases)}", flush=True)

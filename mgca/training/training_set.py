@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mgca.config.sources import Kind
-from mgca.data.dataset import Dataset, Video
+from mgca.data.dataset import Dataset, Instance, Video
 from mgca.data.splits import Split, load_splits
 from mgca.features.store import FeatureStore
 from mgca.run.workspace import Workspace
@@ -21,6 +21,10 @@ class TrainingSet:
     balanced: bool = False  # If so, an epoch has no more background videos than labelled ones.
 
     @property
+    def instances(self) -> list[Instance]:
+        return [instance for video in self.videos for instance in video.instances]
+
+    @property
     def background_per_epoch(self) -> int:
         return min(len(self.background), len(self.videos)) if self.balanced else len(self.background)
 
@@ -28,10 +32,10 @@ class TrainingSet:
     def crops_per_epoch(self) -> int:
         return len(self.videos) + self.background_per_epoch
 
-    def fingerprint(self, kind: Kind) -> object:
+    def fingerprint(self, kind: Kind, with_motion: bool = False) -> object:
         """Return everything that a training on features of this kind depends on."""
         instances = [video.instances for video in self.videos]
-        features = self.store.fingerprint([*self.videos, *self.background], kind)
+        features = self.store.fingerprint([*self.videos, *self.background], kind, with_motion)
         return self.classes, instances, features, self.seed, self.crops_per_epoch
 
 

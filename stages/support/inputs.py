@@ -37,7 +37,7 @@ def _table_settings(tables: Iterable[Table], params: Params) -> object:
 
 
 def _projection_settings(model: Model) -> object:
-    crop = model.auto, model.supervision.crop_steps, model.network.resize_steps
+    crop = model.auto, model.supervision.crop_steps, model.network.resize_steps, model.network.motion_rate
     return model.schedule, model.n_neg, model.seed, crop if "epochs" in model.auto else None
 
 
@@ -47,7 +47,7 @@ def stage_settings(stage: str, params: Params) -> object:
     match stage.split("@", 1):
         case ["prepare"]:
             dataset = params.folder, block.source, block.benchmark
-            return dataset, params.layout, features.files, declared.split_seed
+            return dataset, params.layout, features.files, features.motion, declared.split_seed
         case ["splits"]:
             return params.folder, block.benchmark, declared.splits, declared.ratios, declared.split_seed
         case ["text"]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from mgca.config.sources import ClipEncoder
 from mgca.errors import InputError
-from mgca.features.encoders.onnx_clip import OnnxImages, OnnxTexts, has_exact_int8
+from mgca.features.encoders.onnx_clip import OnnxImages, OnnxTexts
 from mgca.features.encoders.tokens import clip_tokens
 
 if TYPE_CHECKING:
@@ -33,13 +33,13 @@ def clip_images(settings: ClipEncoder, device: str) -> "OnnxImages | TorchImages
     """Load the image encoder."""
     can_use_onnx = _can_use_onnx(settings, device)
     precision = settings.precision
-    if precision == "int8" and device == "cpu" and not (can_use_onnx and has_exact_int8()):
+    if precision == "int8" and device == "cpu" and not can_use_onnx:
         raise InputError(
-            "`precision: int8` needs a ViT-B/32 or B/16 from open_clip's list, and a processor with "
-            "VNNI or the like. Set `precision: auto` under `features.clip`."
+            "`precision: int8` needs a ViT-B/32 or B/16 from open_clip's list. "
+            "Set `precision: auto` under `features.clip`."
         )
     if can_use_onnx and (precision != "auto" or _INT8_BY_DEFAULT.fullmatch(settings.signature.encoder)):
-        return OnnxImages(settings, int8=precision != "float32" and has_exact_int8())
+        return OnnxImages(settings, int8=precision != "float32")
     from mgca.features.encoders.torch_clip import TorchImages, torch_arithmetic
 
     if can_use_onnx and torch_arithmetic(device) == "float32":
@@ -68,5 +68,3 @@ def require_texts_fit(model: str, texts: Sequence[str], source: str) -> None:
             require_no_truncation(load_tokenizer(model), long_texts)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
-    except (RuntimeError, OSError, ValueError, ImportError) as error:
-        raise InputError(f"{model} cannot be loaded ({error}). Check `features.clip`.") from None

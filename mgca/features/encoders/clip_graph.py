@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from mgca.features.encoders.graph import Graph, Quantized, Value, quantize_weight
+from mgca.features.encoders.graph import Graph, Quantized, Value
 from mgca.features.encoders.torch_clip import load_open_clip
 
 Layer = tuple[np.ndarray, np.ndarray]  # an [inputs, outputs] weight and a bias
@@ -119,11 +119,11 @@ class _Transformer:
         return self._norm_linear(x, norm, [(self.weights[projection], np.zeros(outputs))], None)[0]
 
 
-def write_image_graph(name: str, pretrained: str, int8: bool, path: Path) -> None:
-    """Write a graph from [N, size, size, 3] bytes to [N, D] features."""
-    model = load_open_clip(name, pretrained, "cpu")[0]
+def write_image_graph(name: str, pretrained: str, max_weight: int, path: Path) -> None:
+    """Write a graph from [N, size, size, 3] bytes to [N, D] features. A `max_weight` of 0 keeps float32."""
+    model, int8 = load_open_clip(name, pretrained, "cpu")[0], max_weight > 0
     size, preprocess = model.visual.image_size[0], model.visual.preprocess_cfg
-    g = Graph(np.uint8, [None, size, size, 3])
+    g = Graph(np.uint8, [None, size, size, 3], max_weight)
     transformer = _Transformer(g, model, visual=True, int8=int8)
     weights = transformer.weights
     kernel, positions = weights["conv1.weight"], weights["positional_embedding"].copy()
@@ -136,7 +136,7 @@ def write_image_graph(name: str, pretrained: str, int8: bool, path: Path) -> Non
     weight = (kernel.transpose(2, 3, 1, 0) / np.array(preprocess["std"])[:, None] / 255).reshape(-1, width)
     bias = -255 * np.tile(preprocess["mean"], patch**2) @ weight
     if int8:  # Pixels are bytes already. This weight needs sixteen bits, so it is split into two products.
-        coarse, pixels = np.multiply(*quantize_weight(weight)), Quantized(patches, 0, 1.0)
+        coarse, pixels = np.multiply(*g.quantize_weight(weight)), Quantized(patches, 0, 1.0)
         x = g.Add(g.linear(pixels, coarse, bias), g.linear(pixels, weight - coarse, 0 * bias))
     else:
         x = g.linear(g.Cast(patches, to=1), weight, bias)  # Type 1 is float32.

@@ -23,16 +23,11 @@ class Quantized(NamedTuple):
     precise_rows: Value | None = None  # [N, 1]; the last N rows of `values` are these rows' rounding errors
 
 
-def quantize_weight(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the weight in int8, and a scale for each column."""
-    scale = np.abs(weight).max(axis=0).clip(min=1e-20) / 127
-    return np.rint(weight / scale).astype(np.int8), scale
-
-
 class Graph:
     """A graph with one input, named `input`. `graph.Add(x, y)` adds an operator; arrays become constants."""
 
-    def __init__(self, dtype: type, shape: list[int | None]) -> None:
+    def __init__(self, dtype: type, shape: list[int | None], max_weight: int = 127) -> None:
+        self._max_weight = max_weight
         element_type = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         self._input = helper.make_tensor_value_info("input", element_type, shape)
         self._nodes: list[onnx.NodeProto] = []
@@ -71,11 +66,16 @@ class Graph:
         values = self.Concat(values, self._to_bytes(error, 1 / _RESIDUAL_GAIN, zero_point), axis=0)
         return Quantized(values, zero_point, scale, precise_rows)
 
+    def quantize_weight(self, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the weight in int8, and a scale for each column."""
+        scale = np.abs(weight).max(axis=0).clip(min=1e-20) / self._max_weight
+        return np.rint(weight / scale).astype(np.int8), scale
+
     def linear(self, x: Value | Quantized, weight: np.ndarray, bias: np.ndarray) -> Value:
         """Multiply [rows, inputs] by [inputs, outputs]. If `x` is quantized, the weight is quantized too."""
         if not isinstance(x, Quantized):
             return self.Gemm(x, weight, bias)
-        int_weight, weight_scale = quantize_weight(weight)
+        int_weight, weight_scale = self.quantize_weight(weight)
         has_row_scales = isinstance(x.scale, str)  # The operator takes one scale, so these are applied last.
         scale, shift = (1.0, 0 * bias) if has_row_scales else (x.scale, bias)
         y = self.MatMulIntegerToFloat(

@@ -90,10 +90,10 @@ def _load_graph(writer: str, *arguments: object) -> _Session:
 
 
 @cache
-def has_exact_int8() -> bool:
-    """Test the processor's eight-bit matrix product, which saturates on x86 without VNNI."""
+def max_int8_weight() -> int:
+    """On x86 without VNNI, the sum of two products saturates at 16 bits, so weights get half the range."""
     sums = _load_graph("write_sum_graph")(np.full((16, 64), 255, np.uint8))
-    return np.allclose(sums, 64 * 255)
+    return 127 if np.allclose(sums, 64 * 255) else 64
 
 
 class OnnxImages:
@@ -101,7 +101,8 @@ class OnnxImages:
     is_thread_safe = True
 
     def __init__(self, settings: ClipEncoder, int8: bool) -> None:
-        self._session = _load_graph("write_image_graph", settings.model, settings.pretrained, int8)
+        max_weight = max_int8_weight() if int8 else 0
+        self._session = _load_graph("write_image_graph", settings.model, settings.pretrained, max_weight)
         self.size = self._session.input_shape[1]
         self.arithmetic = "int8" if int8 else "float32"
 

@@ -11,8 +11,10 @@ from typing import Any, TypeVar
 import numpy as np
 import open_clip
 import torch
-from huggingface_hub import constants
+from huggingface_hub import constants, hf_hub_download
+from open_clip.tokenizer import get_clean_fn
 from safetensors import SafetensorError
+from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -72,20 +74,42 @@ def _is_from_openai(model: torch.nn.Module) -> bool:
     return bool(is_known) or (_is_half(matrix) and not _is_half(embedding))
 
 
+def _siglip2_tokenizer(text_settings: dict[str, Any]) -> Callable[..., Tensor]:
+    """open_clip's own would need transformers, and a file that the model's repository lacks."""
+    tokenizer = Tokenizer.from_file(hf_hub_download(text_settings["hf_tokenizer_name"], "tokenizer.json"))
+
+    def tokenize(texts: Sequence[str], length: int = text_settings["context_length"]) -> Tensor:
+        tokenizer.enable_padding(length=length)
+        tokenizer.enable_truncation(length)
+        cleaned = list(map(get_clean_fn("canonicalize"), texts))
+        return torch.tensor([encoding.ids for encoding in tokenizer.encode_batch(cleaned)])
+
+    return tokenize
+
+
 def load_tokenizer(model: str) -> Any:
-    return offline_first(lambda: open_clip.get_tokenizer(model))
+    try:
+        if "SigLIP2" in model and (settings := open_clip.get_model_config(model)):
+            return offline_first(lambda: _siglip2_tokenizer(settings["text_cfg"]))
+        return offline_first(
+            lambda: open_clip.get_tokenizer(model if ":" in model else model.replace("/", "-"))
+        )
+    except (RuntimeError, OSError, ValueError, ImportError) as error:
+        raise InputError(
+            f"The tokenizer of {model} cannot be loaded ({error}). Check `features.clip`."
+        ) from None
 
 
 @lru_cache(maxsize=2)
-def load_open_clip(model: str, pretrained: str | None, device: str) -> tuple[Any, Any, Any]:
-    """Return an open_clip model, its image transform and its tokenizer."""
+def load_open_clip(model: str, pretrained: str | None, device: str) -> tuple[Any, Any]:
+    """Return an open_clip model and its image transform."""
     name = f"{model}/{pretrained}" if pretrained else model
     model = model if ":" in model else model.replace("/", "-")
     create = partial(
         open_clip.create_model_and_transforms, model, pretrained, device=device, require_pretrained=True
     )
 
-    def load() -> tuple[Any, Any, Any]:
+    def load() -> tuple[Any, Any]:
         listed = open_clip.get_pretrained_cfg(model, pretrained or "")
         if listed:
             verify_download(Path(open_clip.download_pretrained(listed)))
@@ -93,7 +117,7 @@ def load_open_clip(model: str, pretrained: str | None, device: str) -> tuple[Any
         network, _, transform = create(force_quick_gelu=listed.get("quick_gelu", False))
         if not listed and _is_from_openai(network):
             network, _, transform = create(force_quick_gelu=True)
-        return network.eval(), transform, open_clip.get_tokenizer(model)
+        return network.eval(), transform
 
     try:
         return offline_first(load)
@@ -129,7 +153,7 @@ def require_no_truncation(tokenize: Callable[..., Any], texts: Sequence[str]) ->
 class TorchImages:
     def __init__(self, settings: ClipEncoder, device: str) -> None:
         self._device = torch.device(device)
-        self._model, self.prepare, _ = load_open_clip(settings.model, settings.pretrained, device)
+        self._model, self.prepare = load_open_clip(settings.model, settings.pretrained, device)
         self.size = int(np.max(self._model.visual.preprocess_cfg["size"]))
         self.arithmetic = "float32" if settings.precision == "float32" else torch_arithmetic(device)
 
@@ -144,7 +168,8 @@ class TorchImages:
 class TorchTexts:
     def __init__(self, settings: ClipEncoder, device: str) -> None:
         self._device = torch.device(device)
-        self._model, _, self._tokenize = load_open_clip(settings.model, settings.pretrained, device)
+        self._model, _ = load_open_clip(settings.model, settings.pretrained, device)
+        self._tokenize = load_tokenizer(settings.model)
 
     def _encode(self, tokens: Tensor) -> Tensor:
         """Skip the padding where the attention is causal, since it cannot affect the result there."""

@@ -1,41 +1,53 @@
 """Spans, the probe, and the decoders that scan a video: `clip`, `fusion` and the baselines."""
 
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 import pytest
-from builders import decoding, rows_of, segments
+from builders import decoding, params, rows_of, segments
 from numpy.testing import assert_allclose
 from test_stored import stored
 
-from mgca.config.settings import NO_LIMIT
-from mgca.decoding import fusion, scan
+from mgca.config.settings import NO_LIMIT, SpanFeature
+from mgca.decoding import scan, votes
 from mgca.decoding.decode import decode
 from mgca.decoding.evidence import Evidence
+from mgca.decoding.weights import BIASES, SCALES, WEIGHTS
 from mgca.detect.answers import DEFAULT_THRESHOLD, suppress_overlaps
 from mgca.detect.model_file import ModelFile
-from mgca.features import prompts
 from mgca.features import spans as spans_module
-from mgca.features.spans import Spans, Track, change_by_step
+from mgca.features.kinds import KIND_EXAMPLES, predict_kinds
+from mgca.features.spans import Spans, Track, sliding_windows
 from mgca.features.streams import Stream
 from mgca.features.text import ClassTexts, unit
 from mgca.io.clock import Clock
 from mgca.model.proposals import Proposals
-from mgca.training.probe import fit_probe
+from mgca.segments import tiou
+from mgca.training.probe import LabelledVideo, fit_probe
 
 AXES = np.eye(6, dtype="f4")
-BACKGROUND = np.stack([AXES[4], 0.06 * AXES[5]])  # the second fits every frame a little
-TEXTS = ClassTexts(tuple("abcd"), "synthetic", AXES[:4], AXES[:4], AXES[:4], BACKGROUND)
 NOTHING = 4
+# The first background prompt fits an empty frame, and the others fit every frame more or less.
+BACKGROUND = np.vstack([AXES[NOTHING], np.linspace(-0.05, 0.05, 99, dtype="f4")[:, None] * AXES[5]])
+TRAVEL, DOWN, UP, CHANGE, STATE, ACTIVITY = np.eye(6, dtype="f4")
+TEXTS = ClassTexts(
+    tuple("abcd"), "synthetic", *[AXES[:4]] * 3, BACKGROUND, BACKGROUND, np.tile(ACTIVITY, (4, 1))
+)
+STILL, PASSING, SINKING, RISING, STIRRING = (0, 0, 0), (1, -0.9, 0), (1, 0, 0.9), (1, 0, -0.9), (1, 0, 0)
 
 
 def spans(*bounds):
     return Spans(*np.array(bounds, dtype=float).T)
 
 
-def stream(seconds, strength=0.15):
-    """`seconds` says which axis each second leans to. Like CLIP's, all frames are much alike."""
-    return Stream(unit(strength * AXES[np.repeat(seconds, 4)] + AXES[5]), Clock(0.125, 0.25))
+def stream(seconds, strength=0.15, motion=None):
+    """`seconds` says which axis each second leans to. Like CLIP's, all frames are much alike.
+
+    `motion` gives each second's summary of flow.
+    """
+    flow = motion and Stream(np.repeat(np.float32(motion), 16, axis=0), Clock(1 / 32, 1 / 16))
+    return Stream(unit(strength * AXES[np.repeat(seconds, 4)] + AXES[5]), Clock(0.125, 0.25), motion=flow)
 
 
 def evidence_of(image, found=None, probe=None, texts=TEXTS):
@@ -51,42 +63,37 @@ def answers(evidence, asked, decoder="clip", cut=DEFAULT_THRESHOLD, **keys):
     return rows_of(found[found.score >= cut])[:, 1:]
 
 
+def test_the_scorer_has_two_dozen_weights_and_each_feature_has_its_ablation():
+    assert len(WEIGHTS) + len(SCALES) + len(BIASES) <= 24
+    rows = params().declared.tables["improvements"].rows
+    ablated = {name for row in rows for name in row.get("without", ())}
+    assert set(WEIGHTS) == set(get_args(SpanFeature)) < ablated
+
+
 def test_a_mean_counts_parts_of_steps_and_nothing_outside():
-    track = Track(np.array([[1], [2], [6]], "f4"))
+    track = Track(np.array([[1], [2], [6]], "f4"), Clock(0.5, 1))
     assert_allclose(track.mean(spans((0.5, 2), (-4, 1), (0, 9), (7, 8)))[:, 0], [5 / 3, 1, 3, 6])
 
 
-def test_the_flanks_of_a_span_at_the_video_s_end_count_as_no_contrast():
-    track = Track(np.array([[0], [0], [1], [5], [5], [3], [3]], "f4"))
-    assert_allclose(track.over_flanks(spans((3, 5), (3, 7)), period=0.75)[:, 0], [(4 + 2) / 2, 3 / 2])
-
-
-def test_change_is_measured_over_a_quarter_second_at_any_rate():
-    for fps in (4, 12):
-        assert_allclose(change_by_step(np.arange(3.0 * fps)[:, None] / fps, 1 / fps), 0.25)
-
-
 def test_windows_cover_every_length_and_grow_with_the_video_in_proportion():
-    windows, rng = Spans.windows(14400, 0.25), np.random.default_rng(0)
+    windows, rng = sliding_windows(3600, 0.25), np.random.default_rng(0)
     assert len(windows) < 4 * 14400
-    for length in (4, 9, 50, 1200, 14000):
-        first = rng.integers(14400 - length)
-        shared = np.minimum(windows.stop, first + length) - np.maximum(windows.first, first)
-        assert (shared / (windows.length + length - shared)).max() > 0.7
-
-
-def test_contrast_by_hand():
-    values = np.array([[0], [0], [4], [4]], "f4")
-    for bias in (0, 7):
-        seen = scan.contrast(values + bias, spans((2, 4)), period=1)
-        assert_allclose(seen.level, bias + 2 + 2)
-        assert_allclose(seen.excess, 2 * (2 / (1 + 2 / 30)) ** 0.5 / (2 + 0.2), rtol=1e-6)
+    for length in (1, 2.25, 12.5, 300, 3500):
+        start = rng.integers(4 * (3600 - length)) / 4
+        assert tiou(windows.start, windows.end, start, start + length).max() > 0.7
 
 
 def test_a_name_s_kind_follows_the_examples_that_it_is_near():
-    examples = np.eye(len(prompts.KIND_EXAMPLES))
-    names = examples[[prompts.KIND_EXAMPLES.index(one) for one in ("kneeling down", "kneeling", "running")]]
-    assert_allclose(prompts.predict_kinds(names, examples), np.eye(3), atol=0.03)
+    phrases = ["running", "kneeling down", "getting up", "opening a gate", "kneeling", "cooking"]
+    examples = np.eye(len(KIND_EXAMPLES))
+    features = examples[list(map(KIND_EXAMPLES.index, phrases))]
+    assert_allclose(predict_kinds(phrases, features, examples), np.eye(6), atol=0.15)
+
+
+def test_words_give_a_direction_that_the_text_features_miss():
+    examples = np.eye(len(KIND_EXAMPLES))
+    kinds = predict_kinds(["zorbing down", "Zorbing up"], np.tile(examples.mean(axis=0), (2, 1)), examples)
+    assert kinds.argmax(axis=1).tolist() == [1, 2]
 
 
 def test_clip_alone_finds_each_name_where_it_is_and_an_absent_one_nowhere():
@@ -118,12 +125,63 @@ def test_a_long_video_gives_every_instance():
     assert len(answers(evidence_of(stream(([1] * 2 + [NOTHING] * 2) * 900)), [1])) == 900
 
 
-def test_motion_tells_a_state_from_an_activity_that_looks_the_same():
-    texts = replace(TEXTS, fused=AXES[[1, 1, 2, 3]], kinds=np.eye(3, dtype="f4")[[1, 2, 0, 0]])
-    values = stream([NOTHING] * 3 + [1] * 4 + [NOTHING] * 8 + [1] * 4 + [NOTHING] * 3).values.copy()
-    values[60:76:2, 3] += 0.2
-    found = answers(evidence_of(Stream(values, Clock(0.125, 0.25)), texts=texts), [0, 1])
-    assert [found[found[:, 1] < 10][0, 0], found[found[:, 1] > 10][0, 0]] == [0, 1]
+def test_a_score_does_not_depend_on_the_recording_s_length():
+    def best(padding):
+        seconds = [NOTHING] * 20 + [1] * 4 + [NOTHING] * padding
+        motion = [STIRRING if axis == 1 else STILL for axis in seconds]
+        return answers(evidence_of(stream(seconds, motion=motion)), [1, 2])
+
+    assert len(best(20)) == 1
+    assert_allclose(best(3600), best(20), atol=1e-5)
+
+
+def test_a_lasting_name_does_not_gain_as_its_span_grows():
+    scores = [answers(evidence_of(stream([1] * seconds, 0.07)), [1], cut=0)[0, 3] for seconds in (120, 3600)]
+    assert 0.01 < scores[0] < 0.99
+    assert scores[1] == pytest.approx(scores[0], abs=0.02)
+
+
+def test_the_scale_of_an_encoder_s_cosines_does_not_matter():
+    image = stream([NOTHING] * 3 + [1] * 4 + [NOTHING] * 3, 0.1)
+    names, background = 0.3 * AXES[:4], 0.3 * BACKGROUND
+    other = replace(TEXTS, fused=names + 0.2 * AXES[5], fused_background=background + 0.2 * AXES[5])
+    usual, scaled = (answers(evidence_of(image, texts=one), [1, 2], cut=0.01) for one in (TEXTS, other))
+    assert len(usual)
+    assert_allclose(scaled, usual, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "fitting", "other"),
+    [
+        (STATE, STILL, STIRRING),
+        (ACTIVITY, STIRRING, STILL),
+        (TRAVEL, PASSING, STIRRING),
+        (DOWN, SINKING, RISING),
+        (UP, RISING, SINKING),
+    ],
+    ids=["state", "activity", "travel", "down", "up"],
+)
+def test_of_two_stretches_that_look_the_same_a_name_takes_the_one_that_moves_like_it(kind, fitting, other):
+    def best_start(first, second, **keys):
+        seconds = [NOTHING] * 20 + [1] * 2 + [NOTHING] * 40 + [1] * 2 + [NOTHING] * 20
+        motion = [STILL] * 20 + [first] * 2 + [STILL] * 40 + [second] * 2 + [STILL] * 20
+        texts = replace(TEXTS, kinds=np.tile(kind, (4, 1)))
+        return answers(evidence_of(stream(seconds, motion=motion), texts=texts), [1], cut=0, **keys)[0, 1]
+
+    assert [best_start(fitting, other), best_start(other, fitting)] == pytest.approx([20, 62], abs=0.5)
+    assert best_start(fitting, other, without=("motion",)) == best_start(other, fitting, without=("motion",))
+
+
+@pytest.mark.parametrize(("kind", "motion"), [(ACTIVITY, STIRRING), (TRAVEL, STIRRING), (STATE, STILL)])
+def test_a_name_is_found_by_its_look_where_motion_never_changes(kind, motion):
+    image = stream([NOTHING] * 10 + [1] * 10 + [NOTHING] * 10, motion=[motion] * 30)
+    shown = evidence_of(image, texts=replace(TEXTS, kinds=np.tile(kind, (4, 1))))
+    assert_allclose(answers(shown, [1, 2])[:, :3], [(1, 10, 20)], atol=1)
+
+
+def test_an_absent_activity_is_not_found_where_something_else_moves_in_an_idle_scene():
+    seconds, motion = [NOTHING] * 60 + [1] * 3 + [NOTHING] * 60, [STILL] * 60 + [STIRRING] * 3 + [STILL] * 60
+    assert answers(evidence_of(stream(seconds, motion=motion)), [1, 2])[:, 0].tolist() == [1]
 
 
 def test_each_name_uses_its_best_tile():
@@ -135,7 +193,7 @@ def test_each_name_uses_its_best_tile():
 
 def fitted(seconds, *instances, classes=1):
     truth = segments(*((0, label, start, end, 1) for label, start, end in instances))
-    return fit_probe([(stream(seconds), truth)] * 5, classes)
+    return fit_probe(lambda: [LabelledVideo(stream(seconds), len(seconds), truth)] * 5, classes, None)
 
 
 def test_the_probe_s_statistics_by_hand():
@@ -146,9 +204,18 @@ def test_the_probe_s_statistics_by_hand():
 
 def test_the_probe_tells_an_action_from_its_reverse():
     probe = fitted([1] * 3 + [2] * 3 + [1] * 3, (0, 2.5, 3.5), (1, 5.5, 6.5), classes=2)
-    assert probe.scores(stream([2] * 5 + [1] * 2 + [2] * 4), np.arange(2)).argmax(
-        axis=0
-    ) // 2 / 2 == pytest.approx([7, 5], abs=0.5)
+    scores, clock = probe.scores(stream([2] * 5 + [1] * 2 + [2] * 4), 11)
+    assert_allclose(clock.seconds(scores[:, 0].argmax(axis=0)), [7, 5], atol=0.5)
+
+
+def test_the_probe_learns_classes_that_differ_only_in_motion():
+    def shown(first, second):
+        return stream([1] * 11, motion=[STILL] * 3 + [first] + [STILL] * 3 + [second] + [STILL] * 3)
+
+    truth = segments((0, 0, 3, 4), (0, 1, 7, 8))
+    probe = fit_probe(lambda: [LabelledVideo(shown(SINKING, RISING), 11, truth)], 2, rate=8)
+    scores, clock = probe.scores(shown(RISING, SINKING), 11)
+    assert_allclose(clock.seconds(scores[:, 0].argmax(axis=0)), [7.5, 3.5], atol=0.5)
 
 
 def proposed(*rows):
@@ -161,7 +228,6 @@ def proposed(*rows):
 
 
 APART = fitted([NOTHING] * 3 + [0] * 3 + [NOTHING] * 3, (0, 3, 6))
-IN_A_ROW = replace(APART, adjoining=np.array([0.5], "f4"))
 
 
 def test_a_trained_name_takes_the_detector_s_bounds():
@@ -178,24 +244,23 @@ def test_a_trained_name_that_means_nothing_to_clip_is_found():
         assert_allclose(answers(shown, [0], "fusion")[:, :3], [(0, 5, 8)], atol=0.1)
 
 
-@pytest.mark.parametrize("probe", [APART, IN_A_ROW])
 @pytest.mark.parametrize("found", [(0, 1, 0.01, 0), (5, 8, 0.9, 0.9)], ids=["missed", "mislabelled"])
-def test_a_new_name_that_clip_sees_is_found_whatever_the_detector_says(probe, found):
-    shown = evidence_of(stream([NOTHING] * 5 + [1] * 3 + [NOTHING] * 5), proposed(found), probe)
+def test_a_new_name_that_clip_sees_is_found_whatever_the_detector_says(found):
+    shown = evidence_of(stream([NOTHING] * 5 + [1] * 3 + [NOTHING] * 5), proposed(found), APART)
     assert_allclose(answers(shown, [1], "fusion")[:, :3], [(1, 5, 8)], atol=0.5)
 
 
 def test_a_base_class_excludes_a_new_name_unless_classes_overlap_or_they_are_synonyms():
     image, found = stream([NOTHING] * 2 + [0] * 8 + [NOTHING] * 2), proposed((2, 6, 0.9, 0.9))
 
-    def start(cosine, asked, probe=IN_A_ROW):
+    def start(cosine, asked, probe=APART):
         fused = AXES[:4].copy()
         fused[1] = cosine * AXES[0] + (1 - cosine**2) ** 0.5 * AXES[1]
-        rows = answers(evidence_of(image, found, probe, replace(TEXTS, fused=fused)), asked, "fusion")
+        rows = answers(evidence_of(image, found, probe, replace(TEXTS, fused=fused)), asked, "fusion", cut=0)
         return rows[rows[:, 0] == 1][0, 1]
 
-    assert min(start(0.8, [1]), start(0.95, [0, 1])) > 5
-    assert max(start(0.95, [1]), start(0.8, [1], replace(IN_A_ROW, exclusive=np.zeros(1)))) < 3
+    assert min(start(0.5, [1]), start(0.95, [0, 1])) > 5
+    assert max(start(0.95, [1]), start(0.5, [1], replace(APART, exclusive=np.zeros(1)))) < 3
 
 
 def test_the_batch_size_changes_nothing(monkeypatch):
@@ -207,11 +272,10 @@ def test_the_batch_size_changes_nothing(monkeypatch):
         (scan, "_SCORES_PER_BATCH"),
         (spans_module, "_CELLS_IN_CACHE"),
         (spans_module, "_ROWS_PER_BLOCK"),
-        (fusion, "_SPANS_PER_BATCH"),
+        (votes, "_SPANS_PER_BATCH"),
     ):
         monkeypatch.setattr(module, name, 100)
     monkeypatch.setattr(scan, "_MIN_NAMES_PER_BATCH", 1)
-    monkeypatch.setattr(spans_module, "_CHANNELS_PER_BLOCK", 4)
     assert_allclose(answers(shown, [0, 1, 2, 3], "fusion", cut=0.1), whole, atol=1e-3)
 
 
