@@ -273,21 +273,21 @@ tables:
       - {name: no exclusion, best: true, without: [exclusion], against: best}
       - {name: no probe, best: true, without: [probe], against: best}
       - {name: no probe mean, best: true, without: [probe_mean], against: best}
-      - {name: no probe contrast, best: true, without: [probe_contrast], against: best}
+      - {name: flat probe, best: true, without: [probe_contrast], against: best}
       - {name: no phases, best: true, without: [phases], against: best}
       - {name: no lengths, best: true, without: [lengths], against: best}
       - {name: no motion, best: true, without: [motion], against: best}
       - {name: untrained, decoder: clip, voting_tiou: 0.9}
-      - {name: CLIP no name, decoder: clip, voting_tiou: 0.9, without: [name], against: untrained}
-      - {name: CLIP no name contrast, decoder: clip, voting_tiou: 0.9, without: [name_contrast], against: untrained}
-      - {name: CLIP no shortness, decoder: clip, voting_tiou: 0.9, without: [shortness], against: untrained}
+      - {name: no name, decoder: clip, voting_tiou: 0.9, without: [name], against: untrained}
+      - {name: flat name, decoder: clip, voting_tiou: 0.9, without: [name_contrast], against: untrained}
+      - {name: no shortness, decoder: clip, voting_tiou: 0.9, without: [shortness], against: untrained}
       - {name: CLIP no kinds, decoder: clip, voting_tiou: 0.9, without: [kinds], against: untrained}
       - {name: CLIP static, decoder: clip, voting_tiou: 0.9, without: [motion], against: untrained}
-      - {name: CLIP no stillness, decoder: clip, voting_tiou: 0.9, without: [stillness], against: untrained}
-      - {name: CLIP no motion contrast, decoder: clip, voting_tiou: 0.9, without: [motion_contrast], against: untrained}
-      - {name: CLIP no offsets, decoder: clip, voting_tiou: 0.9, without: [travel_offset, state_offset, activity_offset], against: untrained}
-      - {name: CLIP no rest, decoder: clip, voting_tiou: 0.9, without: [rest], against: untrained}
-      - {name: CLIP no direction, decoder: clip, voting_tiou: 0.9, without: [direction], against: untrained}
+      - {name: no stillness, decoder: clip, voting_tiou: 0.9, without: [stillness], against: untrained}
+      - {name: flat motion, decoder: clip, voting_tiou: 0.9, without: [motion_contrast], against: untrained}
+      - {name: no offsets, decoder: clip, voting_tiou: 0.9, without: [travel_offset, state_offset, activity_offset], against: untrained}
+      - {name: no rest, decoder: clip, voting_tiou: 0.9, without: [rest], against: untrained}
+      - {name: no direction, decoder: clip, voting_tiou: 0.9, without: [direction], against: untrained}
       - {name: whole video, decoder: whole_video}
       - {name: plain windows, decoder: plain_windows}
       - {name: random scores, decoder: random}
