@@ -24,5 +24,5 @@ def test_the_scorer_s_fit_recovers_a_known_model():
     table = Table("falls", "name alone", spans[is_true], spans, features)
     fitted = fit([table])
     found = [*map(fitted.weights.get, features), fitted.biases["name alone"]]
-    assert found == pytest.approx([1, -2, 0, -1], abs=0.25)
+    assert found == pytest.approx([1, -2, 0, -1 + np.log(1.4)], abs=0.25)  # A miss costs 1.4.
     assert mean_ap(table, fitted) > mean_ap(table, fitted._replace(weights={"name": 1})) + 20
